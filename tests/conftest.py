@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+import xarray as xr
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10, database=None)
+settings.load_profile("seeded")
+
+if "use_new_combine_kwarg_defaults" in xr.get_options():
+    xr.set_options(use_new_combine_kwarg_defaults=True)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real data sets whose licences keep them out of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder

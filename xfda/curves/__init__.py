@@ -1,0 +1,1 @@
+"""Operations on curves: labelled in, labelled out."""

@@ -1,0 +1,1 @@
+"""From labelled inputs to checked fields: dim roles, alignment, grids and terms."""

@@ -1,0 +1,1 @@
+"""Regression models: labelled data in, a plain Dataset out."""

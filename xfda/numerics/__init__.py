@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: work on the last axes, batch over the rest."""

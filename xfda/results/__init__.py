@@ -1,0 +1,1 @@
+"""The format of a fit, and labelled outputs."""
