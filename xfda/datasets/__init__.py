@@ -1,0 +1,7 @@
+"""Real curves that ship with the package, and simulators whose truth is known."""
+
+from xfda.datasets.additive import simulate_additive
+from xfda.datasets.concurrent import simulate_concurrent
+from xfda.datasets.embedded import load_bike_sharing, load_tecator
+
+__all__ = ["load_bike_sharing", "load_tecator", "simulate_additive", "simulate_concurrent"]
