@@ -1,0 +1,169 @@
+"""A kernel as features and a prior: Σ = Φ P Φ′, with Φ_i,(b,a) = Σ_k w_k u_a(t_k) v_b(X_i(t_k))."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfda.kernels import Gaussian, Kernel, Linear
+from xfda.numerics.arrays import vecmat
+from xfda.numerics.blocks import Array
+from xfda.numerics.grid_basis import GridBasis, grid_basis
+from xfda.numerics.priors import TensorPrior, slices
+from xfda.numerics.quadrature import Domain
+from xfda.numerics.survey import Extent
+from xfda.numerics.value_bases import Bumps, Chebyshev, Identity, ValueBasis
+
+MAX_FEATURES = 4000
+
+LINEAR_GRID_SCALES = (0.025, 0.08, 0.3, 1.5)
+GAUSSIAN_GRID_SCALES = (0.1, 0.4, 2.0)
+VALUE_SCALES = (0.2, 0.6, 3.0)
+"""In half-widths of the bulk of the values."""
+DEGREE = 11
+LADDER_TOLERANCE = 1e-2
+
+_CACHE_VALUES = 2**15
+
+
+@dataclass(frozen=True)
+class Part:
+    """A tensor product of functions of the value and functions on the grid."""
+
+    values: ValueBasis
+    grid: GridBasis
+    value_priors: Array
+
+    @property
+    def size(self) -> int:
+        return self.values.size * self.grid.rank
+
+    @property
+    def prior(self) -> TensorPrior:
+        return TensorPrior(self.value_priors, self.grid.priors)
+
+
+@dataclass(frozen=True)
+class CurveBasis:
+    """The features of one curve, as functions of z = (x − centre) / scale."""
+
+    domain: Domain
+    parts: tuple[Part, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def n_functions(self) -> int:
+        """The number of functions of the value, over all parts."""
+        return sum(part.values.size for part in self.parts)
+
+    @property
+    def columns(self) -> list[slice]:
+        return slices([part.size for part in self.parts])
+
+    def functions(self, z: Array) -> Iterator[Array]:
+        for part in self.parts:
+            yield from part.values.functions(z)
+
+    def features(
+        self, values: Array, scaling: Array, live: Array, out: Array, weights: Array | None = None
+    ) -> Array:
+        """Write the features of finite (cells, samples, points) values into `out`.
+
+        `scaling` is (cells, 2): centre and scale. Points that are not `live` get no weight. Given
+        the samples' `weights`, return the (cells, points, functions + 2) weighted sums of each
+        function of the value, and of the indicators of z < −1 and z > 1.
+        """
+        cells, samples, points = values.shape
+        quadrature = self.domain.weights if live.all() else self.domain.weights * live
+        grids = [quadrature[..., None] * part.grid.functions for part in self.parts]
+        grids = [
+            g for g, part in zip(grids, self.parts, strict=True) for _ in range(part.values.size)
+        ]
+        columns = slices([grid.shape[-1] for grid in grids])
+        sums = np.zeros((self.n_functions + 2, cells, points))
+        centre, scale = scaling.T[..., None, None]
+        step = max(_CACHE_VALUES // (cells * points), 64)
+        for start in range(0, samples, step):
+            rows = slice(start, start + step)
+            z = (values[:, rows] - centre) * (1 / scale)
+            for k, function in enumerate(self.functions(z)):
+                np.matmul(function, grids[k], out=out[:, rows, columns[k]])
+                if weights is not None:
+                    sums[k] += vecmat(weights[:, rows], function)
+            if weights is not None and self.clips and (z.min() < -1 or z.max() > 1):
+                sums[-2] += vecmat(weights[:, rows], z < -1)
+                sums[-1] += vecmat(weights[:, rows], z > 1)
+        return np.moveaxis(sums, 0, -1)
+
+    @property
+    def clips(self) -> bool:
+        return any(isinstance(part.values, Chebyshev) for part in self.parts)
+
+
+def is_explicit(kernel: Kernel) -> bool:
+    """Whether every scale is given."""
+    return kernel is not None and None not in vars(kernel).values()
+
+
+def has_value_scale(kernel: Kernel) -> bool:
+    """Whether the basis has to be sized from the range of the data."""
+    return isinstance(kernel, Gaussian) and kernel.value_scale is not None
+
+
+def curve_basis(
+    kernel: Kernel, domain: Domain, name: str, *, intercept: bool, value_range: float = 0.0
+) -> CurveBasis:
+    """The basis for a kernel. `value_range` is needed if it has a value scale."""
+    scale = None if kernel is None else kernel.grid_scale
+
+    def on_grid(ladder: tuple[float, ...]) -> GridBasis:
+        if scale is None:
+            return grid_basis(domain, ladder, LADDER_TOLERANCE)
+        return grid_basis(domain, [scale])
+
+    parts = []
+    if not isinstance(kernel, Gaussian):
+        parts.append(Part(Identity(), on_grid(LINEAR_GRID_SCALES), np.ones((1, 1, 1))))
+    if isinstance(kernel, Gaussian) and kernel.value_scale is not None:
+        half = value_range / (2 * kernel.value_scale)
+        bumps, grid = Bumps.covering(-half, half), on_grid(GAUSSIAN_GRID_SCALES)
+        check_rank(bumps.size * grid.rank, kernel, name, value_range)
+        parts.append(Part(bumps, grid, np.eye(bumps.size)[None]))
+    elif not isinstance(kernel, Linear):
+        # With an intercept, the constant polynomial adds nothing.
+        polynomials = Chebyshev(int(intercept), DEGREE)
+        grid = on_grid(GAUSSIAN_GRID_SCALES)
+        check_rank(polynomials.size * grid.rank, kernel, name, None)
+        priors = polynomials.priors(VALUE_SCALES)
+        if kernel is None:
+            # The widest Gaussian is nearly a line, which the linear part supplies. Without that
+            # line it stands for gentle curvature, with a weight of its own.
+            curved = 1 - polynomials.line()
+            priors[-1] *= np.outer(curved, curved)
+        parts.append(Part(polynomials, grid, priors))
+    return CurveBasis(domain, tuple(parts))
+
+
+def check_rank(rank: int, kernel: Kernel, name: str, value_range: float | None) -> None:
+    if rank > MAX_FEATURES:
+        span = "" if value_range is None else f", whose values span {value_range:.3g},"
+        raise ValueError(
+            f"{kernel} on {name!r}{span} has rank {rank:,}, and the limit is {MAX_FEATURES:,}. Use "
+            "a larger value_scale or grid_scale, remove outliers, or use the default kernel."
+        )
+
+
+def value_scaling(kernel: Kernel, extent: Extent, intercept: bool) -> Array:
+    """The (cells, 2) centre and scale that turn a curve's values into z."""
+    low, high = (extent.limits if has_value_scale(kernel) else extent.bulk).T
+    centre = (low + high) / 2
+    if isinstance(kernel, Linear):
+        # Centring changes x·x′ only by what an intercept absorbs.
+        return np.stack([centre * intercept, np.ones_like(centre)], axis=-1)
+    if kernel is not None and kernel.value_scale is not None:
+        return np.stack([centre, np.full_like(centre, kernel.value_scale)], axis=-1)
+    # The margin leaves new curves some room before the Gaussian part goes flat.
+    return np.stack([centre, np.where(high > low, 0.55 * (high - low), 1.0)], axis=-1)

@@ -1,0 +1,121 @@
+"""What the numerics see of the data: blocks of samples, and a way to reduce over all of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some samples of some cells. Its arrays are never written to.
+
+    Attributes
+    ----------
+    predictors
+        Each (cells, samples) if scalar, or (cells, samples, points) on an ascending grid.
+        Float64, with NaN where missing.
+    named
+        The other inputs, shaped likewise, by role: "response", "weights", "cluster" and so on.
+    state
+        Arrays that belong to a cell and not to a sample, each (cells, ...).
+    """
+
+    predictors: tuple[Array, ...]
+    named: Mapping[str, Array] = field(default_factory=dict)
+    state: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def curves(self) -> list[Array]:
+        return [values for values in self.predictors if values.ndim == 3]
+
+    @property
+    def covariates(self) -> list[Array]:
+        return [values for values in self.predictors if values.ndim == 2]
+
+    @property
+    def response(self) -> Array:
+        return self.named["response"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of cells and of samples."""
+        first = (*self.predictors, *self.named.values())[0]
+        return first.shape[0], first.shape[1]
+
+    @property
+    def weights(self) -> Array:
+        return self.named["weights"] if "weights" in self.named else np.ones(self.shape)
+
+    def select(self, cells: Array) -> "Block":
+        return Block(
+            tuple(values[cells] for values in self.predictors),
+            {role: values[cells] for role, values in self.named.items()},
+            {name: values[cells] for name, values in self.state.items()},
+        )
+
+
+class Mergeable(Protocol):
+    """A statistic of disjoint samples that merges, leaving both operands as they were."""
+
+    def merge(self, other: Self) -> Self: ...
+
+
+Statistic = TypeVar("Statistic", bound=Mergeable)
+
+
+class Samples(Protocol):
+    """All the samples of a batch of cells, wherever they are kept."""
+
+    @property
+    def n_cells(self) -> int: ...
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        """Read the data once, and merge the statistic of each block. It must pickle."""
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Arrays that merge by addition."""
+
+    parts: tuple[Array, ...]
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(tuple(a + b for a, b in zip(self.parts, other.parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Together:
+    """Several statistics gathered in one pass."""
+
+    parts: tuple[Any, ...]
+
+    def merge(self, other: "Together") -> "Together":
+        return Together(tuple(a.merge(b) for a, b in zip(self.parts, other.parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class SomeCells:
+    """The samples of the cells at the positions `cells`."""
+
+    samples: Samples
+    cells: Array
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.cells)
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        if self.n_cells == self.samples.n_cells:
+            return self.samples.reduce(statistic)
+        return self.samples.reduce(partial(_of_cells, statistic, self.cells))
+
+
+def _of_cells(statistic: Callable[[Block], Statistic], cells: Array, block: Block) -> Statistic:
+    return statistic(block.select(cells))

@@ -1,0 +1,108 @@
+"""From a solved problem to coefficients on the raw columns [1, covariates, features]."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfda.numerics.arrays import diagonal, matvec
+from xfda.numerics.blocks import Array
+from xfda.numerics.penalised import Problem, Solution
+from xfda.numerics.priors import Prior
+
+NEGLIGIBLE = 1e-4
+"""A direction whose eigenvalue is below this share of the penalty keeps its prior variance."""
+
+
+def on_raw_columns(problem: Problem, fixed: Array) -> Array:
+    """(cells, fixed columns, k) coefficients, re-expressed on [1, uncentred covariates]."""
+    n_covariates = problem.centre.shape[1]
+    if fixed.shape[1] == n_covariates:
+        return np.pad(fixed, ((0, 0), (1, 0), (0, 0)))
+    constant = fixed[:, :1] - problem.centre[:, None] @ fixed[:, 1:]
+    return np.concatenate([constant, fixed[:, 1:]], axis=1)
+
+
+def lifted(problem: Problem, directions: Array) -> Array:
+    """For (cells, features, k) directions, the coefficients that give them with F projected out."""
+    fixed = on_raw_columns(problem, -problem.loadings[..., :-1] @ directions)
+    return np.concatenate([fixed, directions], axis=1)
+
+
+def coefficients_of(solution: Solution) -> Array:
+    fixed = on_raw_columns(solution.spectrum.problem, solution.fixed[..., None])[..., 0]
+    return np.concatenate([fixed, solution.penalised], axis=1)
+
+
+def project(rows: Array, matrix: Array) -> Array:
+    """Rows [covariates, features, response] times a matrix over [1, covariates, features]."""
+    product = rows[..., :-1] @ matrix[:, 1:]
+    product += matrix[:, :1]
+    return product
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Coordinates in which the penalised Hessian is the identity.
+
+    A sample's row times `basis` has its leverage as squared length. The first coordinates span
+    the fixed columns, with no shrinkage; the rest are the spectrum's directions that matter.
+    """
+
+    basis: Array
+    shrinkage: Array
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Whitening":
+        spectrum, penalty = solution.spectrum, solution.penalty[:, None]
+        matters = spectrum.values > np.maximum(NEGLIGIBLE * penalty, 1e-14 * spectrum.values[:, :1])
+        count = int(matters.sum(-1).max())
+        scale = (matters / np.sqrt(spectrum.values + penalty))[:, None, :count]
+        penalised = lifted(spectrum.problem, spectrum.directions(count) * scale)
+        fixed = on_raw_columns(spectrum.problem, spectrum.problem.whitener)
+        fixed = np.pad(fixed, ((0, 0), (0, penalised.shape[1] - fixed.shape[1]), (0, 0)))
+        shrinkage = np.pad(solution.shrinkage[:, :count], ((0, 0), (fixed.shape[2], 0)))
+        return cls(np.concatenate([fixed, penalised], axis=2), shrinkage)
+
+    def excess_over_prior(self, meat: Array, dispersion: Array) -> tuple[Array, Array]:
+        """(W, c) such that the coefficients' covariance is their prior's plus W diag(c) W′.
+
+        In these coordinates the covariance is the sandwich's meat plus σ²·shrinkage, the expected
+        square of the smoothing bias; the prior's is σ²/shrinkage.
+        """
+        penalised = self.shrinkage > 0
+        root = np.sqrt(np.where(penalised, self.shrinkage, 1))
+        excess = meat * root[:, :, None] * root[:, None]
+        diagonal(excess)[...] += dispersion[:, None] * (self.shrinkage**2 - penalised)
+        values, vectors = np.linalg.eigh(excess)
+        return (self.basis / root[:, None]) @ vectors, values
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The covariance of coefficients: the prior's, plus `vectors` diag(`values`) `vectors`′.
+
+    The sum has low rank whatever the number of features. The prior acts on the features less
+    their regression, `loadings`, on [1, covariates].
+    """
+
+    prior: Prior
+    prior_weights: Array
+    loadings: Array
+    vectors: Array
+    values: Array
+
+    def between(self, rows: Array) -> Array:
+        """The (cells, n, n) covariance of rows [1, covariates, features] times the coefficients."""
+        features, scores = self._parts(rows)
+        spread = self.prior.times(features, self.prior_weights)
+        return spread @ features.mT + (scores * self.values[:, None]) @ scores.mT
+
+    def of(self, rows: Array) -> Array:
+        """The diagonal of `between`."""
+        features, scores = self._parts(rows)
+        prior = np.einsum("cnp,cnp->cn", self.prior.times(features, self.prior_weights), features)
+        return np.maximum(prior + matvec(scores**2, self.values), 0)
+
+    def _parts(self, rows: Array) -> tuple[Array, Array]:
+        n_fixed = self.loadings.shape[1]
+        return rows[..., n_fixed:] - rows[..., :n_fixed] @ self.loadings, rows @ self.vectors

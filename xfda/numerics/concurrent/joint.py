@@ -1,0 +1,152 @@
+"""All grid points solved together: correlated errors, a smoothness prior, or both.
+
+Either one couples only nearby points, so the normal equations are banded, and the cost stays
+linear in the grid's length.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from xfda.numerics import banded
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array
+from xfda.numerics.concurrent.markov import Chain
+from xfda.numerics.quadrature import Domain
+from xfda.numerics.search import minimise
+
+LOG_SMOOTHING = np.linspace(-8, 24, 17)
+"""Relative to a typical point's information on the term."""
+
+
+@dataclass(frozen=True)
+class Joint:
+    """The normal equations, with unknown (term j, point t) at position index[j, t].
+
+    `information` and `smoothing` are bands; `start` is the pointwise solution, and `gradient` the
+    right-hand side for a step away from it.
+    """
+
+    index: Array
+    information: Array
+    smoothing: Array
+    start: Array
+    gradient: Array
+
+    @classmethod
+    def of(cls, chain: Chain, start: Array, domain: Domain, smooth: bool) -> "Joint":
+        terms, cells, points = start.shape
+        # Folding a ring in half keeps its neighbours within a band.
+        t = np.arange(points)
+        slot = np.minimum(2 * t, 2 * (points - t) - 1) if domain.periodic else t
+        index = slot * terms + np.arange(terms)[:, None]
+        information = np.zeros((cells, terms * points, terms * (5 if domain.periodic else 3)))
+        i, j = np.tril_indices(terms)
+        information[banded.place(index[i], index[j])] = chain.own[i, j].swapaxes(0, 1)
+        between = banded.place(index[:, None, 1:], index[None, :, :-1])
+        information[between] = np.moveaxis(chain.previous[:-1, :-1, :, 1:], 2, 0)
+        right = (
+            chain.own[:-1, -1] + chain.previous[:-1, -1] + np.roll(chain.previous[-1, :-1], -1, -1)
+        )
+
+        own = information[:, index, 0]
+        typical = np.exp(ratio(np.log(own + (own <= 0)).sum(-1), (own > 0).sum(-1)))
+        flat = _flat(index, start)
+        gradient = _flat(index, right) - banded.times(information, flat)
+        # Enough to hold a coefficient that nothing determines at its starting value.
+        information[:, index, 0] += 1e-10 * (np.abs(own) + typical[..., None])
+        information[:, index, 0] += (
+            ((own > 0).sum(-1) < 2)[..., None] * (own <= 0) * typical[..., None]
+        )
+        joint = cls(index, information, np.zeros_like(information), flat, gradient)
+        return joint._smoothed(domain, typical) if smooth and points > 3 else joint
+
+    def flat(self, values: Array) -> Array:
+        """(terms, ..., points) to (..., unknowns)."""
+        return _flat(self.index, values)
+
+    def by_term(self, flat: Array) -> Array:
+        return np.moveaxis(flat[..., self.index], -2, 0)
+
+    def solve(self, penalty: Array) -> tuple[Array, banded.Cholesky]:
+        """The coefficients under a penalty band, and the factor of the system."""
+        factor = banded.Cholesky.of(self.information + penalty)
+        return self.start + factor.solve(self.gradient - banded.times(penalty, self.start)), factor
+
+    def with_ridge(self, precisions: Array) -> Array:
+        """The smoothing band, plus (terms, cells, points) on its diagonal."""
+        penalty = self.smoothing.copy()
+        penalty[..., 0] += self.flat(precisions)
+        return penalty
+
+    def edf(self, factor: banded.Cholesky) -> Array:
+        """Each point's share of the trace of the hat matrix."""
+        shares = banded.times(factor.inverse_band() * self.information, np.ones_like(self.start))
+        return self.by_term(shares).sum(0)
+
+    def bias_covariance(self) -> Array:
+        """The band of A⁻¹ S A⁻¹, the expected square of the smoothing bias, as −d/dε (A + εS)⁻¹."""
+        if not self.smoothing.any():
+            return self.smoothing
+        less, more = (
+            banded.Cholesky.of(self.information + factor * self.smoothing).inverse_band()
+            for factor in (0.98, 1.02)
+        )
+        return (less - more) / 0.04
+
+    def blocks(self, band: Array, lag: int) -> Array:
+        """(terms, terms, cells, points): a band's entries between t and t − lag."""
+        blocks = np.zeros((*[len(self.index)] * 2, len(band), self.index.shape[1]))
+        stop = max(self.index.shape[1] - lag, 0)
+        where = banded.place(self.index[:, None, lag:], self.index[None, :, :stop])
+        blocks[..., lag:] = np.moveaxis(band[where], 0, 2)
+        return blocks
+
+    def _smoothed(self, domain: Domain, typical: Array) -> "Joint":
+        """Each term's smoothing by REML, one term at a time, twice over."""
+        points, stencil = _second_differences(domain)
+        roughness = np.zeros((len(self.index), *self.information.shape[1:]))
+        for term, index in enumerate(self.index):
+            for a, b in zip(*np.tril_indices(3), strict=True):
+                where = banded.place(index[points[a]], index[points[b]])[1:]
+                np.add.at(roughness[term], where, stencil[a] * stencil[b])
+        rank = len(domain.points) - (1 if domain.periodic else 2)
+        logs = np.zeros(typical.shape)
+
+        def score(term: int, grid: Array) -> Array:
+            scores = np.empty(grid.shape)
+            for trial, log in enumerate(grid.T):
+                logs[:, term] = log
+                strength = typical * np.exp(logs)
+                solution, factor = self.solve(np.tensordot(strength, roughness, 1))
+                step = solution - self.start
+                bends = (solution[:, self.index][..., points] * stencil).sum(-2)
+                misfit = (step * (banded.times(self.information, step) - 2 * self.gradient)).sum(-1)
+                misfit += (strength * (bends**2).sum(-1)).sum(-1)
+                scores[:, trial] = misfit + factor.log_determinant - rank * log
+            return scores
+
+        grid = np.broadcast_to(LOG_SMOOTHING, (len(logs), len(LOG_SMOOTHING)))
+        for term in [*range(len(self.index))] * min(len(self.index), 2):
+            logs[:, term] = minimise(partial(score, term), grid, zooms=1)
+        smoothing = np.tensordot(typical * np.exp(logs), roughness, 1)
+        return Joint(self.index, self.information, smoothing, self.start, self.gradient)
+
+
+def _flat(index: Array, values: Array) -> Array:
+    flat = np.empty((*values.shape[1:-1], index.size))
+    flat[..., index] = np.moveaxis(values, 0, -2)
+    return flat
+
+
+def _second_differences(domain: Domain) -> tuple[Array, Array]:
+    """Three points and three weights for each difference; their squares sum to c ∫ β″²."""
+    size = len(domain.points)
+    middle = np.arange(size) if domain.periodic else np.arange(1, size - 1)
+    points = (middle + np.array([[-1], [0], [1]])) % size
+    steps = np.diff(domain.points, append=domain.points[0] + 1)
+    # A cyclic grid may hold the same place at both ends.
+    left, right = np.maximum(steps[points[:2]] * size, 1e-2)
+    stencil = np.stack([1 / left, -1 / left - 1 / right, 1 / right]) / np.sqrt((left + right) / 2)
+    return points, stencil / np.sqrt(np.maximum((stencil**2).sum(0).max() / 600, 1))

@@ -1,0 +1,131 @@
+"""Least squares and ridge at every grid point, from the moments of [predictors, response]."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array
+from xfda.numerics.moments import Moments
+from xfda.numerics.penalised import COLLINEAR
+
+
+def sweep(matrix: Array, pivots: Iterable[int]) -> tuple[Array, Array]:
+    """Regress the other columns of (k, k, ...) cross-products on the `pivots`.
+
+    Afterwards the pivots' block holds minus its inverse, their rows the coefficients, and the rest
+    the residuals' cross-products. A pivot that depends on earlier ones is left out, with zeros;
+    the second result says which were used.
+    """
+    swept = matrix.copy()
+    used = np.zeros(matrix.shape[1:], bool)
+    for j in pivots:
+        used[j] = swept[j, j] > COLLINEAR**2 * matrix[j, j]
+        reciprocal = ratio(1, swept[j, j] * used[j])
+        row = swept[j] * reciprocal
+        swept -= swept[j][:, None] * row
+        swept[j] = swept[:, j] = row
+        swept[j, j] = -reciprocal
+    return swept, used
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """(i, j, ...) times (j, ...)."""
+    return np.einsum("ij...,j...->i...", matrix, vector)
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """The unpenalised regression at each point.
+
+    Attributes
+    ----------
+    weight
+        The sum of the weights, which have mean 1 over the samples used.
+    centre
+        (k + 1, cells, points): the means if there is an intercept, or else zeros.
+    cross
+        The cross-products about `centre`.
+    inverse, slopes, rss
+        (X′X)⁻¹, the coefficients, and the residual sum of squares.
+    identified
+        Which slopes the data determines.
+    df
+        The residual degrees of freedom; a point with fewer than 1 is not `valid`.
+    """
+
+    intercept: bool
+    count: Array
+    weight: Array
+    centre: Array
+    cross: Array
+    inverse: Array
+    slopes: Array
+    rss: Array
+    tss: Array
+    identified: Array
+    df: Array
+    valid: Array
+
+    @classmethod
+    def of(cls, moments: Moments, intercept: bool, unit: Array) -> "Pointwise":
+        mean, weight = np.moveaxis(moments.mean, -1, 0), moments.weight / unit[:, None]
+        cross = np.ascontiguousarray(np.moveaxis(moments.cross, (-2, -1), (0, 1))) / unit[:, None]
+        k = len(mean) - 1
+        # Centring a constant leaves rounding errors, which must not pass for variation.
+        varies = np.einsum("ii...->i...", cross) > 1e-26 * weight * mean**2
+        if not varies.all():
+            cross *= varies[:, None] & varies
+        tss = cross[k, k].copy()
+        if not intercept:
+            cross += weight * mean[:, None] * mean
+        swept, used = sweep(cross, range(k))
+        return cls(
+            intercept=intercept,
+            count=moments.count,
+            weight=weight,
+            centre=mean * intercept,
+            cross=cross,
+            inverse=-swept[:k, :k],
+            slopes=swept[:k, k],
+            rss=np.maximum(swept[k, k], 0),
+            tss=tss,
+            identified=used[:k],
+            df=moments.count - used.sum(0) - intercept,
+            valid=moments.count > k + intercept,
+        )
+
+    @property
+    def variance(self) -> Array:
+        return ratio(self.rss, self.df)
+
+    @property
+    def aliased(self) -> Array:
+        """The points where a predictor varies, but only as others do."""
+        varies = np.einsum("ii...->i...", self.cross)[:-1] > 0
+        return (varies & ~self.identified).any(0)
+
+    def ridge(self, penalties: Array) -> tuple[Array, Array]:
+        """The slopes under (k, cells, points or 1) penalties, and their degrees of freedom."""
+        k = len(self.slopes)
+        matrix = self.cross.copy()
+        np.einsum("ii...->i...", matrix)[:k] += penalties
+        swept, used = sweep(matrix, range(k))
+        edf = used[:k] + penalties * np.einsum("ii...->i...", swept)[:k]
+        return swept[:k, k], edf.sum(0) + self.intercept
+
+    def with_intercept(self, slopes: Array) -> Array:
+        """The terms' coefficients: the best intercept for these slopes, if any, then the slopes."""
+        if not self.intercept:
+            return slopes
+        level = self.centre[-1] - (self.centre[:-1] * slopes).sum(0)
+        return np.concatenate([level[None], slopes])
+
+    def rss_at(self, coefficients: Array) -> Array:
+        slopes = coefficients[self.intercept :]
+        step = slopes - self.slopes
+        rss = self.rss + (step * apply(self.cross[:-1, :-1], step)).sum(0)
+        if self.intercept:
+            rss += self.weight * (coefficients[0] - self.with_intercept(slopes)[0]) ** 2
+        return rss

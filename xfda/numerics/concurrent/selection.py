@@ -1,0 +1,120 @@
+"""Choosing the ridge penalty, on predictors scaled so that their units do not matter."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.concurrent.columns import centred_columns, combine, influence_of, residuals_of
+from xfda.numerics.concurrent.pointwise import Pointwise, apply, sweep
+from xfda.numerics.penalised import COLLINEAR
+from xfda.numerics.search import minimise
+
+LOG_PENALTIES = np.linspace(-24, 10, 18)
+"""Relative to a predictor's mean sum of squares."""
+
+
+@dataclass(frozen=True)
+class RidgePath:
+    """The curve predictors' principal components at each point, with the scalars projected out.
+
+    Attributes
+    ----------
+    scales
+        (k, cells, 1): what turns a relative penalty into each predictor's λ; 0 for scalars.
+    components
+        (p, k, cells, points): each component as a combination of the centred predictors.
+    values, scores
+        (p, cells, points): its sum of squares, and its product with the response.
+    """
+
+    fit: Pointwise
+    quadrature: Array
+    scales: Array
+    components: Array
+    values: Array
+    scores: Array
+
+    @classmethod
+    def of(cls, fit: Pointwise, penalised: Array, weights: Array) -> "RidgePath":
+        curves, scalars = np.flatnonzero(penalised), np.flatnonzero(~penalised)
+        quadrature = weights * fit.valid
+        squares = np.einsum("ii...->i...", fit.cross)[:-1]
+        scales = ratio((squares * quadrature).sum(-1), quadrature.sum(-1))[..., None]
+        scales *= penalised[:, None, None]
+        root = ratio(1, np.sqrt(scales[curves]))
+        swept = sweep(fit.cross, scalars)[0] if len(scalars) else fit.cross
+        matrix = swept[np.ix_(curves, curves)] * root[:, None] * root
+        if len(curves) == 1:
+            values, rotation = matrix[0], np.ones_like(matrix)
+        else:
+            values, rotation = np.linalg.eigh(np.moveaxis(matrix, (0, 1), (-2, -1)))
+            values, rotation = np.moveaxis(values, -1, 0), np.moveaxis(rotation, (-1, -2), (0, 1))
+        values = np.where(values > COLLINEAR**2 * (squares[curves] * root**2).sum(0), values, 0)
+        rotation = rotation * root * (values > 0)[:, None]
+        components = np.zeros((len(curves), *squares.shape))
+        components[:, curves] = rotation
+        for j in scalars:
+            components[:, j] = -apply(rotation, swept[j, curves])
+        scores = apply(rotation, swept[curves, -1])
+        return cls(fit, quadrature, scales, components, np.ascontiguousarray(values), scores)
+
+    def gcv(self, log_penalty: Array) -> Array:
+        """RSS/(1 − edf/n)² at each point, less its unpenalised value, which would swamp it.
+
+        `log_penalty` is (cells, trials, points or 1), and the result (cells, trials, points).
+        """
+        fit, penalty = self.fit, np.exp(log_penalty)
+        count = np.maximum(fit.count, 1)
+        least = np.where(fit.valid, fit.df / count, 1)[:, None]
+        freed, lost = 0.0, 0.0
+        for values, scores in zip(self.values, self.scores, strict=True):
+            shrinkage = penalty / (values[:, None] + penalty)
+            freed = freed + shrinkage * ((values > 0) / count)[:, None]
+            lost = lost + shrinkage**2 * ratio(scores**2, values)[:, None]
+        left = least + freed
+        return (lost - freed * (left + least) * (fit.rss[:, None] / least**2)) / left**2
+
+    def integrated_gcv(self, log_penalty: Array) -> Array:
+        return matvec(self.gcv(log_penalty[..., None]), self.quadrature)
+
+    def by_gcv(self) -> Array:
+        return self._penalties(minimise(self.integrated_gcv, self._grid(1))[:, None])
+
+    def selection_curve(self, predictor: int) -> Array:
+        """(cells, 2, trials): one predictor's λ, and `integrated_gcv` there."""
+        lam = self.scales[predictor] * np.exp(LOG_PENALTIES)
+        return np.stack([lam, self.integrated_gcv(self._grid(1))], axis=1)
+
+    def by_pointwise_gcv(self) -> Array:
+        return self._penalties(minimise(lambda grid: self.gcv(grid.mT).mT, self._grid(2)))
+
+    def by_leave_one_out(self, samples: Samples, unit: Array) -> Array:
+        def score(grid: Array) -> Array:
+            return samples.reduce(partial(self._left_out, unit, np.exp(grid))).parts[0]
+
+        return self._penalties(minimise(score, self._grid(1))[:, None])
+
+    def _left_out(self, unit: Array, penalties: Array, block: Block) -> Sums:
+        """A left-out residual is the ordinary one over (1 − leverage), exactly."""
+        fit = self.fit
+        columns, weights = centred_columns(block, fit.centre, unit)
+        residuals, leverage = residuals_of(fit, columns), influence_of(fit, columns)[1]
+        components = combine(self.components, columns[:-1])
+        weights = np.ones((1, 1, 1)) if weights is None else weights
+        errors = np.empty(penalties.shape)
+        for trial, penalty in enumerate(penalties.T[..., None]):
+            lost = ratio(penalty, self.values * (self.values + penalty))
+            error = residuals + combine((lost * self.scores)[None], components)[0]
+            own = leverage - combine(lost[None], [component**2 for component in components])[0]
+            error /= np.maximum(1 - weights * own, 1e-6)
+            errors[:, trial] = ((weights * error**2).sum(1) * self.quadrature).sum(-1)
+        return Sums((errors,))
+
+    def _grid(self, ndim: int) -> Array:
+        return np.broadcast_to(LOG_PENALTIES, (*self.quadrature.shape[:ndim], len(LOG_PENALTIES)))
+
+    def _penalties(self, log_penalty: Array) -> Array:
+        return self.scales * np.exp(log_penalty)

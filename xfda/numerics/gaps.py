@@ -1,0 +1,61 @@
+"""Measuring and filling the gaps in curves."""
+
+import numpy as np
+
+from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.blocks import Array
+from xfda.numerics.quadrature import Domain
+
+ROUNDING = 1e-9
+"""Slack on `max_missing`, so that a gap of exactly that share is filled."""
+
+
+def has_gaps(values: Array) -> bool:
+    """Whether any value is NaN, without building a mask."""
+    return bool(values.size and np.isnan(values.max()))
+
+
+def missing_share(missing: Array, live_weights: Array) -> Array:
+    """The share of the domain that each curve lacks; 1 for a curve with no value at all.
+
+    `missing` is (cells, samples, points); `live_weights` (cells, points) are the quadrature
+    weights, zero at the points that no curve of the cell has.
+    """
+    return ratio(matvec(missing, live_weights), live_weights.sum(-1, keepdims=True), 1.0)
+
+
+def fillable(share: Array, max_missing: float) -> Array:
+    """Which curves, missing `share` of their domain, are filled and not dropped."""
+    return share <= min(max_missing + ROUNDING, 1 - ROUNDING)
+
+
+def fill_gaps(values: Array, mean_curve: Array, domain: Domain) -> Array:
+    """Fill each curve's departure from `mean_curve`: linearly inside, held at the ends.
+
+    `values` is (cells, samples, points) and `mean_curve` (cells, points), finite. On a periodic
+    domain the ends are joined. A curve with no values becomes the mean curve.
+    """
+    cells, samples = np.nonzero(np.isnan(values).any(-1))
+    departure = values[cells, samples] - mean_curve[cells]
+    filled = values.copy()
+    filled[cells, samples] = np.where(
+        np.isnan(departure),
+        mean_curve[cells] + _interpolate_rows(departure, domain),
+        values[cells, samples],
+    )
+    return filled
+
+
+def _interpolate_rows(rows: Array, domain: Domain) -> Array:
+    size = rows.shape[-1]
+    known = ~np.isnan(rows)
+    index = np.arange(size)
+    before = np.maximum.accumulate(np.where(known, index, -1), axis=-1)
+    after = np.minimum.accumulate(np.where(known, index, size)[:, ::-1], axis=-1)[:, ::-1]
+    leading, trailing = before < 0, after == size
+    first, last = np.minimum(after[:, :1], size - 1), np.maximum(before[:, -1:], 0)
+    before = np.where(leading, last if domain.periodic else first, before)
+    after = np.where(trailing, first if domain.periodic else last, after)
+    start, stop = domain.points[before] - leading, domain.points[after] + trailing
+    left, right = np.take_along_axis(rows, before, -1), np.take_along_axis(rows, after, -1)
+    return np.nan_to_num(left + (right - left) * ratio(domain.points - start, stop - start))

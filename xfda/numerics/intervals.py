@@ -1,0 +1,62 @@
+"""Critical values and p-values for estimates with t-distributed errors."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array
+
+N_DRAWS = 4000
+
+
+def t_quantile(confidence: float, df: ArrayLike) -> Array:
+    """The half-width of a two-sided interval, in standard errors."""
+    return special.stdtrit(df, (1 + confidence) / 2)
+
+
+def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Array:
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def exceedance(level: Array, df: Array, neighbours: Array) -> Array:
+    """The chance that a t process along the last axis leaves ±level anywhere.
+
+    `level` and `df` are (..., points), NaN where there is no estimate; `neighbours` is
+    (..., points, 2), each point's correlation with the two before it.
+
+    The chance is at most that at the first point plus the expected number of later exits
+    (Hunter-Worsley), which is tight for a smooth process. A rough one leaves in bursts, so where
+    the two correlations show roughness the count is scaled by Siegmund's random-walk correction.
+    """
+    near, far = np.moveaxis(np.clip(np.nan_to_num(neighbours), -1, 1), -1, 0)
+    tail = t_p_value(level, df)
+    # Owen's T gives the exit rate of a Gaussian process; it is used at the level with this tail.
+    normal = -special.ndtri(np.maximum(tail, 1e-300) / 2)
+    near = np.maximum(near, 0)
+    exits = 4 * special.owens_t(normal, np.sqrt((1 - near) / (1 + near)))
+    smoothness = np.log2(np.clip(ratio(1 - far, 1 - near, 4.0), 2, 4))
+    half_step = normal * np.sqrt((1 - near) / 2)
+    density = np.exp(-(half_step**2) / 2) / np.sqrt(2 * np.pi)
+    bursts = np.minimum(half_step / (half_step * special.ndtr(half_step) + density), 1)
+    exits = np.where(near > 0, exits * bursts ** (2 / smoothness - 1), tail)
+    total = np.nansum(exits, axis=-1)
+    return np.where(np.isnan(tail).all(-1), np.nan, np.minimum(total, 1))
+
+
+def band_level(confidence: float, df: Array, neighbours: Array) -> Array:
+    """The (..., 1) level that the process exceeds anywhere with chance 1 − confidence."""
+    low = np.zeros((*df.shape[:-1], 1))
+    high = low + np.log(1e4)
+    for _ in range(24):
+        middle = (low + high) / 2
+        wide = exceedance(np.expm1(middle), df, neighbours)[..., None] <= 1 - confidence
+        low, high = np.where(wide, low, middle), np.where(wide, middle, high)
+    return np.expm1(high)
+
+
+def standard_draws(size: int, df: float) -> Array:
+    """Fixed draws (N_DRAWS, size) of a standard multivariate t, so that bands are repeatable."""
+    rng = np.random.default_rng(0)
+    scale = np.sqrt(rng.chisquare(df, (N_DRAWS, 1)) / df)
+    return rng.standard_normal((N_DRAWS, size)) / scale

@@ -1,0 +1,146 @@
+"""Weighted means and centred cross-products that merge across blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from xfda.numerics.arrays import diagonal, ratio, vecmat
+from xfda.numerics.blocks import Array
+from xfda.numerics.gaps import has_gaps
+
+_FEW_COLUMNS = 5
+"""Up to here, a product for each pair of columns beats transposing them for BLAS."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Moments of k columns, batched over leading axes.
+
+    Attributes
+    ----------
+    count, weight
+        The number of samples with positive weight, and the sum of their weights.
+    mean
+        (..., k).
+    spread
+        Σ w (v − mean)(v − mean)′ as (..., k, k). With fewer samples than columns it is instead
+        the shorter (..., rows, k) matrix R whose R′R is that sum.
+    """
+
+    count: Array
+    weight: Array
+    mean: Array
+    spread: Array
+
+    @classmethod
+    def of_rows(cls, rows: Array, weights: Array) -> Self:
+        """From finite (..., samples, k) rows and their (..., samples) weights."""
+        weight = weights.sum(-1)
+        mean = ratio(vecmat(weights, rows), weight[..., None])
+        centred = rows - mean[..., None, :]
+        if not (weights == 1).all():
+            centred *= np.sqrt(weights)[..., None]
+        return cls(np.count_nonzero(weights, axis=-1), weight, mean, _shortest(centred))
+
+    @classmethod
+    def pointwise(cls, columns: Sequence[Array], weights: Array | None) -> Self:
+        """The moments at each grid point, of the samples that have every column there.
+
+        Columns broadcast to (cells, samples, points), and so do `weights`. The batch axes of the
+        result are (cells, points), and are the fastest in memory.
+        """
+        shape = np.broadcast_shapes(*(column.shape for column in columns))
+        batch = (shape[0], shape[2])
+        means = [_sum_samples(column, weights) for column in columns]
+        if any(has_gaps(mean) for mean in means):
+            columns, weights = complete_cases(columns, weights)
+            means = [_sum_samples(column, weights) for column in columns]
+        if weights is None:
+            count = np.full(batch, shape[1])
+            weight = count.astype(float)
+        else:
+            count = np.broadcast_to(np.count_nonzero(weights, axis=1), batch)
+            weight = np.broadcast_to(weights.sum(1), batch)
+        mean = ratio(np.stack([np.broadcast_to(total, batch) for total in means]), weight)
+        centred = [column - centre[:, None] for column, centre in zip(columns, mean, strict=True)]
+        if weights is not None:
+            root = np.sqrt(weights)
+            for column in centred:
+                column *= root
+        return cls(count, weight, np.moveaxis(mean, 0, -1), pointwise_products(centred))
+
+    @property
+    def cross(self) -> Array:
+        """The centred cross-products, (..., k, k)."""
+        return self.spread.mT @ self.spread if _is_root(self.spread) else self.spread
+
+    def merge(self, other: Self) -> Self:
+        weight = self.weight + other.weight
+        share = ratio(other.weight, weight)
+        step = other.mean - self.mean
+        between = step * np.sqrt(self.weight * share)[..., None]
+        if _is_root(self.spread) and _is_root(other.spread):
+            rows = [self.spread, other.spread, between[..., None, :]]
+            spread = _shortest(np.concatenate(rows, axis=-2))
+        else:
+            spread = self.cross + other.cross
+            spread += between[..., :, None] * between[..., None, :]
+        mean = self.mean + step * share[..., None]
+        return type(self)(self.count + other.count, weight, mean, spread)
+
+    def root(self) -> Array:
+        """(..., rows, k) with the cross-products of the centred data, and at most k rows.
+
+        Least squares on these rows is least squares on the data, in the smaller of its primal
+        and dual forms.
+        """
+        if _is_root(self.spread):
+            return self.spread
+        scale = np.sqrt(diagonal(self.spread))
+        correlation = ratio(self.spread, scale[..., :, None] * scale[..., None, :])
+        root = np.zeros_like(correlation)
+        height = 1
+        for cell in np.ndindex(root.shape[:-2]):
+            upper, order, rank, _ = dpstrf(correlation[cell], tol=2e-15)
+            root[cell][:rank, order - 1] = np.triu(upper[:rank])
+            height = max(height, rank)
+        return root[..., :height, :] * scale[..., None, :]
+
+
+def complete_cases(columns: Sequence[Array], weights: Array | None) -> tuple[list[Array], Array]:
+    """Columns with zeros for their gaps, and weights that are zero wherever any column has one."""
+    gaps = [np.isnan(column) for column in columns]
+    complete = ~np.logical_or.reduce(np.broadcast_arrays(*gaps))
+    filled = [np.where(gap, 0.0, column) for gap, column in zip(gaps, columns, strict=True)]
+    return filled, complete * (1.0 if weights is None else weights)
+
+
+def pointwise_products(columns: Sequence[Array]) -> Array:
+    """Σ over samples of each pair's product: (cells, samples, points) to (cells, points, k, k)."""
+    size = len(columns)
+    if size > _FEW_COLUMNS:
+        stacked = np.stack([column.mT for column in columns], axis=-2)
+        return stacked @ stacked.mT
+    cells, _, points = columns[0].shape
+    products = np.empty((size, size, cells, points))
+    for i in range(size):
+        for j in range(i + 1):
+            products[i, j] = products[j, i] = np.einsum("cnt,cnt->ct", columns[i], columns[j])
+    return np.moveaxis(products, (0, 1), (-2, -1))
+
+
+def _sum_samples(column: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return np.ones(column.shape[1]) @ column
+    return np.einsum("cnt,cnt->ct", *np.broadcast_arrays(column, weights))
+
+
+def _is_root(spread: Array) -> bool:
+    return spread.shape[-2] < spread.shape[-1]
+
+
+def _shortest(rows: Array) -> Array:
+    return rows if _is_root(rows) else rows.mT @ rows

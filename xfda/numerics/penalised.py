@@ -1,0 +1,192 @@
+"""The one penalised solver: minimise ‖y − Fb − Φγ‖² + α γ′P⁻¹γ, batched over cells.
+
+F, the fixed columns, is not penalised. With F projected out, one eigendecomposition of Φ P Φ′
+prices every α. It runs on the rows of `Moments.root`, so its size is the smaller of the numbers
+of samples and of columns.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from xfda.numerics.arrays import diagonal, matvec, ratio, squared_norm, vecmat
+from xfda.numerics.blocks import Array
+from xfda.numerics.moments import Moments
+from xfda.numerics.priors import Prior
+from xfda.numerics.search import minimise
+
+Criterion = Literal["reml", "gcv"]
+
+SMALLEST_PENALTY = 1e-12
+"""Relative to the kernel's trace. Below it, rounding in the cross-products would decide the fit."""
+
+COLLINEAR = 1e-6
+"""The share of a fixed column's length that the columns before it must leave unexplained."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A least-squares problem with its fixed columns projected out.
+
+    Attributes
+    ----------
+    features, response
+        (cells, rows, p) and (cells, rows), with the cross-products of the projected data.
+    df
+        The number of samples less the number of fixed columns.
+    centre
+        What was subtracted from the covariates: their means if there is an intercept, which is
+        then the first fixed column.
+    whitener
+        (cells, q, q): F times this has orthonormal columns.
+    loadings
+        (cells, q, p + 1): the coefficients of the features and the response, regressed on F.
+    culprit
+        The first fixed column that depends on those before it, or −1.
+    """
+
+    features: Array
+    response: Array
+    df: Array
+    centre: Array
+    whitener: Array
+    loadings: Array
+    culprit: Array
+
+    @classmethod
+    def of(cls, moments: Moments, n_covariates: int, intercept: bool, unit: Array) -> "Problem":
+        """From the moments of [covariates, features, response], in weights of size `unit`."""
+        q, mean, total = n_covariates, moments.mean, moments.weight / unit
+        rows = moments.root() / np.sqrt(unit)[:, None, None]
+        level = np.sqrt(total)[:, None] * mean
+        # Centring a constant leaves rounding errors, which must not pass for variation.
+        rows = rows * (np.sqrt(squared_norm(rows.mT)) > 1e-13 * np.abs(level))[:, None]
+        spare = np.zeros((len(rows), max(q - rows.shape[1], 0), rows.shape[2]))
+        rows = np.concatenate([rows, spare] if intercept else [rows, spare, level[:, None]], axis=1)
+
+        basis, triangle = np.linalg.qr(rows[..., :q])
+        dependent = np.abs(diagonal(triangle)) <= COLLINEAR * np.sqrt(squared_norm(triangle.mT))
+        failed = np.asarray(dependent.any(-1))
+        culprit = np.where(failed, (~dependent).cumprod(-1).sum(-1) + intercept, -1)
+        whitener = np.linalg.inv(np.where(failed[:, None, None], np.eye(q), triangle))
+        explained = basis.mT @ rows[..., q:]
+        rest, loadings = rows[..., q:] - basis @ explained, whitener @ explained
+        if intercept:
+            whitener = np.pad(whitener, ((0, 0), (1, 0), (1, 0)))
+            whitener[:, 0, 0] = ratio(1, np.sqrt(total))
+            loadings = np.concatenate([mean[:, None, q:], loadings], axis=1)
+        df = moments.count - q - intercept
+        return cls(
+            rest[..., :-1], rest[..., -1], df, mean[:, :q] * intercept, whitener, loadings, culprit
+        )
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A problem under one prior, diagonalised: Φ P Φ′ = U diag(values) U′, largest first."""
+
+    problem: Problem
+    values: Array
+    vectors: Array
+    spread: Array
+    """Φ P."""
+    rotated: Array
+    """U′ y."""
+
+    @classmethod
+    def of(cls, problem: Problem, prior: Prior, weights: Array) -> "Spectrum":
+        spread = prior.times(problem.features, weights)
+        values, vectors = np.linalg.eigh(spread @ problem.features.mT)
+        values, vectors = np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors[..., ::-1])
+        return cls(problem, values, vectors, spread, vecmat(problem.response, vectors))
+
+    def log_penalties(self, count: int = 53) -> Array:
+        """A grid of log α from the smallest that is safe to one that leaves nothing."""
+        trace = self.values.sum(-1, keepdims=True)
+        return np.log(np.where(trace > 0, trace, 1)) + np.linspace(
+            np.log(SMALLEST_PENALTY), np.log(1e4), count
+        )
+
+    def score(self, criterion: Criterion, log_penalty: Array, dispersion: Array | None) -> Array:
+        """The criterion at each of (cells, k) penalties; lower is better.
+
+        A known `dispersion` turns GCV into Mallows' Cp.
+        """
+        shrinkage = 1 / (1 + self.values[:, None] / np.exp(log_penalty)[..., None])
+        df = self.problem.df[:, None]
+        left = df - (1 - shrinkage).sum(-1)
+        if criterion == "reml":
+            misfit = matvec(shrinkage, self.rotated**2)
+            fit = df * _log(misfit) if dispersion is None else misfit / dispersion[:, None]
+            score = fit - np.log(shrinkage).sum(-1)
+        else:
+            misfit = matvec(shrinkage**2, self.rotated**2)
+            if dispersion is None:
+                score = df * (_log(misfit) - 2 * _log(left / df))
+            else:
+                score = misfit / dispersion[:, None] + 2 * (df - left)
+        return score + self.barrier(left)
+
+    def barrier(self, left: Array) -> Array:
+        """Keeps some residual degrees of freedom: an interpolant says nothing of its errors."""
+        df = self.problem.df[:, None]
+        return 100 * df * np.maximum(1 - left / (0.5 + 0.05 * df), 0) ** 3
+
+    def select(self, criterion: Criterion, dispersion: Array | None = None) -> Array:
+        """The best α of each cell."""
+        return np.exp(
+            minimise(lambda x: self.score(criterion, x, dispersion), self.log_penalties())
+        )
+
+    def directions(self, count: int) -> Array:
+        """(cells, p, count): the prior's principal directions as the data sees them.
+
+        The features times these have the cross-products diag(values).
+        """
+        scale = ratio(1, np.sqrt(self.values[:, None, :count]))
+        return self.spread.mT @ self.vectors[..., :count] * scale
+
+    def solve(self, penalty: Array) -> "Solution":
+        shrinkage = 1 / (1 + self.values / penalty[:, None])
+        residual = self.rotated * shrinkage
+        penalised = vecmat(matvec(self.vectors, residual / penalty[:, None]), self.spread)
+        loadings = self.problem.loadings
+        return Solution(
+            spectrum=self,
+            penalty=penalty,
+            shrinkage=shrinkage,
+            fixed=loadings[..., -1] - matvec(loadings[..., :-1], penalised),
+            penalised=penalised,
+            rss=squared_norm(residual),
+            roughness=(residual * (self.rotated - residual)).sum(-1),
+            df_residual=self.problem.df - (1 - shrinkage).sum(-1),
+        )
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The fit at one penalty α.
+
+    Attributes
+    ----------
+    shrinkage
+        α / (value + α) for each direction of the spectrum.
+    fixed, penalised
+        b and γ.
+    roughness
+        α γ′P⁻¹γ.
+    """
+
+    spectrum: Spectrum
+    penalty: Array
+    shrinkage: Array
+    fixed: Array
+    penalised: Array
+    rss: Array
+    roughness: Array
+    df_residual: Array
+
+
+def _log(values: Array) -> Array:
+    return np.log(np.maximum(values, 1e-300))
