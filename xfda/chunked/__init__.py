@@ -1,0 +1,11 @@
+"""Moving data through plain functions: reduce over samples, solve over cells, map over samples.
+
+NumPy, file-backed and dask input all reach the same functions as a `Block`. dask is imported
+only when some input is a dask array, or the result is to be lazy.
+"""
+
+from xfda.chunked.mapping import Output, map_pairs, map_samples
+from xfda.chunked.solving import Procedure, solve_cells
+from xfda.chunked.table import Field, Table
+
+__all__ = ["Field", "Output", "Procedure", "Table", "map_pairs", "map_samples", "solve_cells"]

@@ -1,0 +1,159 @@
+"""Running a fitting procedure on every cell.
+
+Small cells are grouped into tiles, and a task reads its tile once and fits it whole. A large cell
+is fitted from here, each of the procedure's passes being a parallel reduction over its samples.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from xfda.chunked.progress import Progress
+from xfda.chunked.table import (
+    BLOCK_VALUES,
+    TASK_VALUES,
+    Piece,
+    Region,
+    Table,
+    chunk_regions,
+    merged,
+    runs,
+    tiles,
+)
+from xfda.chunked.threads import n_threads, run_threaded, single_threaded_blas, task_values
+from xfda.numerics.blocks import Arrays, Block, Samples, Statistic
+
+LARGE_CELLS_AT_ONCE = 16
+LAZY_CELL_VALUES = 2**27
+"""The most values in a cell that one task may hold: 1 GB."""
+
+
+class Procedure(Protocol):
+    """How to fit a batch of cells. It must pickle."""
+
+    def blank(self) -> Arrays:
+        """The results of one cell that has no data, without an axis for cells."""
+
+    def __call__(self, samples: Samples) -> Arrays:
+        """Arrays like the blank's, with a leading axis for cells."""
+
+
+def solve_cells(table: Table, procedure: Procedure, *, lazy: bool = False) -> dict[str, Any]:
+    """The procedure's results, each shaped (*cell dims, ...); dask arrays if `lazy`."""
+    cell_values = max(table.n_samples * table.width, 1)
+    if lazy and cell_values > LAZY_CELL_VALUES:
+        raise ValueError(
+            f"compute=False fits each cell within one task, and a cell here has {cell_values:,} "
+            f"values (the limit is {LAZY_CELL_VALUES:,}). Use compute=True, which streams the data."
+        )
+    progress = Progress()
+    task = partial(_solve_piece, procedure)
+    found: Iterable[Arrays]
+    # Several tiles for each thread, because masked cells make some tiles much quicker than others.
+    per_tile = min(TASK_VALUES // cell_values, -(-table.n_cells // (4 * n_threads())))
+    per_tile = max(per_tile, BLOCK_VALUES // cell_values, 1)
+    with single_threaded_blas():
+        if not lazy and (table.n_cells == 1 or cell_values > TASK_VALUES):
+            regions = _large_cell_regions(table)
+            found = (_solve_large(procedure, table.isel(region), progress) for region in regions)
+            return _assemble(table, zip(regions, found, strict=True))
+        if not lazy and not table.is_lazy:
+            regions = tiles(table.cells, per_tile)
+            found = run_threaded(lambda region: task(table.read(region)), regions, progress)
+            return _assemble(table, zip(regions, found, strict=True))
+        from xfda.chunked import graphs, rechunking
+
+        chunks = rechunking.plan_chunks(table, whole_samples=True, most=per_tile)
+        boxes = graphs.over_pieces(
+            table, rechunking.rechunked(table, chunks), task, list(table.cells)
+        )
+        chunks = {dim: chunks[dim] for dim in table.cells}
+        if not lazy:
+            found_boxes = graphs.compute(boxes, progress).flat
+            return _assemble(table, zip(chunk_regions(chunks), found_boxes, strict=True))
+    return {
+        name: graphs.unboxed(boxes, name, chunks, dict(enumerate(values.shape)), values.dtype)
+        for name, values in procedure.blank().items()
+    }
+
+
+def _large_cell_regions(table: Table) -> list[Region]:
+    """Cells that share a dask chunk are fitted together, so that it is read once in each pass."""
+    if not table.is_lazy:
+        return tiles(table.cells, 1)
+    from xfda.chunked import rechunking
+
+    chunks = rechunking.plan_chunks(table, whole_samples=True, most=LARGE_CELLS_AT_ONCE)
+    return chunk_regions({dim: chunks[dim] for dim in table.cells})
+
+
+def _assemble(table: Table, parts: Iterable[tuple[Region, Arrays]]) -> Arrays:
+    results: Arrays = {}
+    for region, part in parts:
+        for name, values in part.items():
+            if name not in results:
+                shape = (*table.cells.values(), *values.shape[len(region) :])
+                results[name] = np.empty(shape, values.dtype)
+            results[name][tuple(region.values())] = values
+    return results
+
+
+def _shaped(results: Arrays, cell_shape: tuple[int, ...]) -> Arrays:
+    return {name: values.reshape(cell_shape + values.shape[1:]) for name, values in results.items()}
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some cells of a piece that holds all their samples."""
+
+    piece: Piece
+    cells: slice
+
+    @property
+    def n_cells(self) -> int:
+        return self.cells.stop - self.cells.start
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        return self.piece.reduce(statistic, self.cells)
+
+
+def _solve_piece(procedure: Procedure, piece: Piece) -> Arrays:
+    cell_values = max(piece.n_samples * piece.values_each(state=False), 1)
+    batches = runs(piece.n_cells, max(min(BLOCK_VALUES // cell_values, 64), 1))
+    parts = [procedure(_Batch(piece, cells)) for cells in batches]
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return _shaped(joined, piece.cell_shape)
+
+
+def _reduce_piece(statistic: Callable[[Block], Statistic], piece: Piece) -> Statistic:
+    return piece.reduce(statistic)
+
+
+class _Streamed:
+    """A table's samples, read anew by parallel tasks in each pass."""
+
+    def __init__(self, table: Table, progress: Progress) -> None:
+        self.table, self.progress, self.n_cells = table, progress, table.n_cells
+        if table.is_lazy:
+            from xfda.chunked import rechunking
+
+            chunks = rechunking.plan_chunks(table)
+            chunks.update({dim: (size,) for dim, size in table.cells.items()})
+            self.arrays = rechunking.rechunked(table, chunks, reread=True)
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        table, task = self.table, partial(_reduce_piece, statistic)
+        if table.is_lazy:
+            from xfda.chunked import graphs
+
+            boxes = graphs.over_pieces(table, self.arrays, task, list(table.samples))
+            return graphs.merge_all(boxes, self.progress)
+        regions = tiles(table.samples, task_values(table.n_samples * table.width) // table.width)
+        return merged(run_threaded(lambda region: task(table.read(region)), regions, self.progress))
+
+
+def _solve_large(procedure: Procedure, table: Table, progress: Progress) -> Arrays:
+    return _shaped(procedure(_Streamed(table, progress)), tuple(table.cells.values()))

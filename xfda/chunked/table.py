@@ -1,0 +1,241 @@
+"""The inputs of one computation, and how a piece of them becomes blocks."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+import xarray as xr
+
+from xfda.numerics.blocks import Array, Block, Statistic
+
+Sizes = Mapping[Hashable, int]
+Region = Mapping[Hashable, slice]
+
+BLOCK_VALUES = 2**17
+"""Input values in a block: small enough for the cache, large enough to hide Python's overhead."""
+
+TASK_VALUES = 2**22
+"""Input values that a task reads at once, unless the user's own chunks are larger."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """One input.
+
+    Attributes
+    ----------
+    role
+        "predictor", or the key under which a `Block` holds it.
+    core_dims
+        The dims that a block always holds whole, in order.
+    prepare
+        Turns raw (cells, samples, *core) values into what the numerics expect.
+    is_state
+        Whether it belongs to a cell and not to a sample.
+    """
+
+    role: str
+    variable: xr.Variable
+    core_dims: tuple[Hashable, ...] = ()
+    prepare: Callable[[Array], Array] = np.asarray
+    is_state: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Fields over cell dims and sample dims. A field is broadcast along those that it lacks."""
+
+    fields: tuple[Field, ...]
+    cells: Sizes
+    samples: Sizes
+
+    @property
+    def sizes(self) -> dict[Hashable, int]:
+        return {**self.cells, **self.samples}
+
+    @property
+    def n_cells(self) -> int:
+        return math.prod(self.cells.values())
+
+    @property
+    def n_samples(self) -> int:
+        return math.prod(self.samples.values())
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(field.variable.chunks is not None for field in self.fields)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of values that one sample has in one cell."""
+        return sum(
+            math.prod(field.variable.sizes[dim] for dim in field.core_dims)
+            for field in self.fields
+            if not field.is_state
+        )
+
+    @cached_property
+    def layout(self) -> "Layout":
+        readers = tuple(
+            _Reader(f.role, f.variable.dims, f.core_dims, f.prepare, f.is_state)
+            for f in self.fields
+        )
+        return Layout(readers, tuple(self.cells), tuple(self.samples))
+
+    def with_fields(self, *fields: Field) -> "Table":
+        return replace(self, fields=self.fields + fields)
+
+    def isel(self, region: Region) -> "Table":
+        """A region of the table, still unread."""
+
+        def narrowed(sizes: Sizes) -> Sizes:
+            return {d: len(range(n)[region.get(d, slice(None))]) for d, n in sizes.items()}
+
+        fields = tuple(replace(f, variable=_cut(f.variable, region)) for f in self.fields)
+        return Table(fields, narrowed(self.cells), narrowed(self.samples))
+
+    def read(self, region: Region) -> "Piece":
+        """Read a region. Slicing comes first, so that a file is never read whole."""
+        return self.layout.piece([_cut(f.variable, region).values for f in self.fields])
+
+
+def _cut(variable: xr.Variable, region: Region) -> xr.Variable:
+    return variable[tuple(region.get(dim, slice(None)) for dim in variable.dims)]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    role: str
+    dims: tuple[Hashable, ...]
+    core_dims: tuple[Hashable, ...]
+    prepare: Callable[[Array], Array]
+    is_state: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table without its data: small enough to send to workers."""
+
+    readers: tuple[_Reader, ...]
+    cell_dims: tuple[Hashable, ...]
+    sample_dims: tuple[Hashable, ...]
+
+    def piece(self, raw: Sequence[Array]) -> "Piece":
+        """Arrange one raw array for each field as (cells or 1, samples or 1, *core)."""
+        sizes = {
+            dim: size
+            for reader, values in zip(self.readers, raw, strict=True)
+            for dim, size in zip(reader.dims, np.shape(values), strict=True)
+        }
+        groups = [{dim: sizes[dim] for dim in dims} for dims in (self.cell_dims, self.sample_dims)]
+        flat = tuple(
+            _flatten(np.asarray(values), reader, groups)
+            for reader, values in zip(self.readers, raw, strict=True)
+        )
+        return Piece(self, flat, tuple(groups[0].values()), tuple(groups[1].values()))
+
+
+def _flatten(values: Array, reader: _Reader, groups: Sequence[Sizes]) -> Array:
+    outer = [dim for group in groups for dim in group]
+    order = [reader.dims.index(dim) for dim in (*outer, *reader.core_dims) if dim in reader.dims]
+    absent = [axis for axis, dim in enumerate(outer) if dim not in reader.dims]
+    values = np.expand_dims(values.transpose(order), absent)
+    core = values.shape[len(outer) :]
+    shapes = [
+        tuple(group.values()) if group.keys() & set(reader.dims) else (1,) * len(group)
+        for group in groups
+    ]
+    values = np.broadcast_to(values, (*shapes[0], *shapes[1], *core))
+    return values.reshape(math.prod(shapes[0]), math.prod(shapes[1]), *core)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A region of a table, in memory."""
+
+    layout: Layout
+    values: tuple[Array, ...]
+    cell_shape: tuple[int, ...]
+    sample_shape: tuple[int, ...]
+
+    @property
+    def n_cells(self) -> int:
+        return math.prod(self.cell_shape)
+
+    @property
+    def n_samples(self) -> int:
+        return math.prod(self.sample_shape)
+
+    def values_each(self, *, state: bool) -> int:
+        """The number of values in one cell's state, or in one sample."""
+        return sum(
+            math.prod(values.shape[2:])
+            for reader, values in zip(self.layout.readers, self.values, strict=True)
+            if reader.is_state == state
+        )
+
+    def block(self, cells: slice = slice(None), samples: slice = slice(None)) -> Block:
+        shape = len(range(self.n_cells)[cells]), len(range(self.n_samples)[samples])
+        predictors, named, state = [], {}, {}
+        for reader, values in zip(self.layout.readers, self.values, strict=True):
+            values = values if values.shape[0] == 1 else values[cells]
+            values = reader.prepare(values if values.shape[1] == 1 else values[:, samples])
+            if reader.is_state:
+                state[reader.role] = np.broadcast_to(values[:, 0], (shape[0], *values.shape[2:]))
+                continue
+            if values.shape[:2] != shape:
+                values = np.broadcast_to(values, shape + values.shape[2:])
+            if reader.role == "predictor":
+                predictors.append(values)
+            else:
+                named[reader.role] = values
+        return Block(tuple(predictors), named, state)
+
+    def sample_runs(self, n_cells: int, min_samples: int = 1) -> list[slice]:
+        """Even runs of samples, each of which makes a block of `n_cells` cells."""
+        most = max(BLOCK_VALUES // max(self.values_each(state=False) * n_cells, 1), min_samples)
+        return runs(self.n_samples, most)
+
+    def reduce(
+        self, statistic: Callable[[Block], Statistic], cells: slice = slice(None)
+    ) -> Statistic:
+        # A statistic may be as large as dozens of samples, and each block pays to merge one.
+        sample_runs = self.sample_runs(len(range(self.n_cells)[cells]), min_samples=64)
+        return merged(statistic(self.block(cells, samples)) for samples in sample_runs)
+
+
+def merged(statistics: Iterator[Statistic]) -> Statistic:
+    return reduce(lambda left, right: left.merge(right), statistics)
+
+
+def runs(size: int, most: int) -> list[slice]:
+    """Cut range(size) into the fewest even runs of at most `most`; one empty run if size is 0."""
+    count = max(-(-size // most), 1)
+    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
+
+
+def tile_shape(sizes: Sizes, most: int) -> dict[Hashable, int]:
+    """A tile of at most `most` elements (or of one), whole along the last dims first."""
+    shape = {}
+    for dim in reversed(list(sizes)):
+        shape[dim] = max(min(sizes[dim], most), 1)
+        most //= shape[dim]
+    return {dim: shape[dim] for dim in sizes}
+
+
+def tiles(sizes: Sizes, most: int) -> list[Region]:
+    """Regions of at most `most` elements that cover `sizes`."""
+    return _regions({dim: runs(sizes[dim], step) for dim, step in tile_shape(sizes, most).items()})
+
+
+def chunk_regions(chunks: Mapping[Hashable, tuple[int, ...]]) -> list[Region]:
+    """The region of each chunk, in C order."""
+    edges = {dim: itertools.accumulate(sizes, initial=0) for dim, sizes in chunks.items()}
+    return _regions({dim: [slice(*e) for e in itertools.pairwise(edges[dim])] for dim in chunks})
+
+
+def _regions(cuts: Mapping[Hashable, Sequence[slice]]) -> list[Region]:
+    return [dict(zip(cuts, slices, strict=True)) for slices in itertools.product(*cuts.values())]
