@@ -1,0 +1,29 @@
+"""Checks of plain arguments, with errors that list what is allowed."""
+
+from collections.abc import Collection, Mapping
+from numbers import Real
+
+from xfda.inputs.arrays import Named, Source, named
+
+
+def one_of(value: object, allowed: Collection[str], what: str) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{what} must be one of {list(allowed)}; got {value!r}.")
+
+
+def share(value: object, what: str, *, closed: bool = False) -> float:
+    """A number between 0 and 1, which it may equal if `closed`."""
+    if isinstance(value, Real) and (0 <= float(value) <= 1 if closed else 0 < float(value) < 1):
+        return float(value)
+    raise ValueError(f"{what} must be a number between 0 and 1; got {value!r}.")
+
+
+def is_robust(se: str) -> bool:
+    one_of(se, ("robust", "model"), "se")
+    return se == "robust"
+
+
+def extra_inputs(sources: Mapping[str, Source | None], beside: list[Named]) -> dict[str, Named]:
+    """Those of the weights, clusters and so on that were given, by role."""
+    given = {role: source for role, source in sources.items() if source is not None}
+    return {role: named([source], role, beside)[0] for role, source in given.items()}

@@ -1,0 +1,63 @@
+"""Groups of samples whose errors may be correlated: the user's clusters, or runs of dates."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xfda.chunked import Field
+from xfda.inputs.arrays import Named
+from xfda.inputs.times import is_dates
+
+MIN_DATES = 12
+"""Fewer dates than this make too few runs, and are taken as independent."""
+
+
+def group_codes(item: Named, sample_dims: Iterable[Hashable]) -> xr.Variable:
+    """0, 1, 2, ... for each distinct label."""
+    if not item.dims or not set(item.dims) <= set(sample_dims):
+        raise ValueError(
+            f"{item.name!r} labels groups of samples, so its dims {list(item.dims)} must be among "
+            f"the sample dims {list(sample_dims)}."
+        )
+    codes, _ = pd.factorize(item.array.values.ravel())
+    if (codes < 0).any():
+        raise ValueError(f"{item.name!r} has missing labels. Label those samples, or drop them.")
+    return xr.Variable(item.dims, codes.reshape(item.array.shape))
+
+
+def date_coordinate(inputs: Sequence[Named], sample_dims: Iterable[Hashable]) -> Named | None:
+    """The first sample dim that is labelled by dates, alone or as a level of a MultiIndex."""
+    for dim in sample_dims:
+        for item in inputs:
+            indexed = item.array.xindexes.get_all_coords(dim, errors="ignore")
+            for name, variable in indexed.items():
+                if is_dates(variable):
+                    return Named(str(name), item.array[name], None)
+    return None
+
+
+def date_runs(dates: Named, used: xr.Variable | None) -> xr.Variable | None:
+    """Codes for contiguous runs of the dates in use, which stand in for clusters.
+
+    Runs of 0.35 n^0.6 dates (22 of 1,000) trade the correlation lost between runs against the
+    degrees of freedom that their number gives.
+    """
+    ranks, distinct = pd.factorize(dates.array.values, sort=True, use_na_sentinel=False)
+    present = np.ones(len(distinct), bool)
+    if used is not None and dates.dims[0] in used.dims:
+        in_use = used.any([dim for dim in used.dims if dim not in dates.dims]).values
+        present = np.bincount(ranks, in_use) > 0
+    count = int(present.sum())
+    if count < MIN_DATES:
+        return None
+    n_runs = round(count**0.4 / 0.35)
+    runs = np.maximum(np.cumsum(present) - 1, 0) * n_runs // count
+    return xr.Variable(dates.dims, runs[ranks])
+
+
+def cluster_fields(codes: xr.Variable, n_samples: int) -> list[Field]:
+    """Each sample's cluster, and that cluster's size, by which a pass knows it is complete."""
+    sizes = np.bincount(codes.values.ravel()) * (n_samples // codes.size)
+    return [Field("cluster", codes), Field("cluster_size", codes.copy(data=sizes[codes.values]))]

@@ -1,0 +1,178 @@
+"""A regression's inputs as a table, at the fit and again for new data."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from xfda.chunked import Field, Table
+from xfda.inputs.arrays import Named, aligned, coordinates, with_distinct_names
+from xfda.inputs.clusters import cluster_fields, date_coordinate, date_runs, group_codes
+from xfda.inputs.dims import Dims, cells_and_samples
+from xfda.inputs.grids import Grid
+from xfda.inputs.terms import Term, scalar_term
+from xfda.inputs.values import numeric
+
+INTERCEPT = "intercept"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What a fit remembers of its inputs.
+
+    Attributes
+    ----------
+    extras
+        By role, those of "weights", "cluster", "offset" and "trials" that were given.
+    serial
+        The coordinate of dates along which errors were allowed to be correlated.
+    """
+
+    response: Term | None
+    predictors: tuple[Term, ...]
+    sample_dims: tuple[Hashable, ...]
+    intercept: bool = False
+    extras: Mapping[str, Term] = field(default_factory=dict)
+    serial: str | None = None
+
+    @property
+    def curves(self) -> list[Term]:
+        return [term for term in self.predictors if term.grid is not None]
+
+    @property
+    def covariates(self) -> list[Term]:
+        return [term for term in self.predictors if term.grid is None]
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*([] if self.response is None else [self.response]), *self.predictors]
+
+    @property
+    def grids(self) -> list[Grid]:
+        """The grid of each term that has one, the response's first."""
+        return [term.grid for term in self.terms if term.grid is not None]
+
+    def labels(self, terms: Sequence[Term]) -> list[str]:
+        """The labels of the intercept, if any, and of the terms' coefficients."""
+        return [INTERCEPT] * self.intercept + [label for term in terms for label in term.labels]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Data that is ready to fit. `coords` label its cells and samples."""
+
+    formula: Formula
+    table: Table
+    coords: xr.Coordinates
+
+    def cell_labels(self) -> xr.DataArray:
+        """An array of nothing over the cells, with their labels."""
+        cells = self.table.cells
+        labels = {dim: self.coords[dim].values for dim in cells if dim in self.coords}
+        return xr.DataArray(np.broadcast_to(0, tuple(cells.values())), labels, list(cells))
+
+    @property
+    def clustered(self) -> bool:
+        return any(field.role == "cluster" for field in self.table.fields)
+
+
+def build_design(
+    response: tuple[Named, Grid | None] | None,
+    predictors: Sequence[tuple[Named, Grid | None]],
+    *,
+    sample_dims: Dims | None,
+    intercept: bool = False,
+    extras: Mapping[str, Named] | None = None,
+    robust: bool = False,
+) -> Design:
+    """Check and line up a model's inputs, each given with its grid if it is a curve.
+
+    With `robust`, samples that are dates and have no clusters are grouped into runs.
+    """
+    extras = extras or {}
+    modelled = [*predictors, *([] if response is None else [response])]
+    items = with_distinct_names([item for item, _ in modelled]) + list(extras.values())
+    grids = [grid for _, grid in modelled] + [None] * len(extras)
+    grid_dims = [grid.dim for grid in grids if grid is not None]
+    for item, grid in zip(items, grids, strict=True):
+        check_grid_dims(item, grid, grid_dims)
+    if intercept and any(item.name == INTERCEPT for item in items[: len(predictors)]):
+        raise ValueError(
+            f"The name {INTERCEPT!r} is taken by the model's own. Rename the variable."
+        )
+
+    # The response leads: it decides the order of dims and of labels.
+    lead = 0 if response is None else len(predictors)
+    cells, samples = cells_and_samples([items[lead], *items], grid_dims, sample_dims)
+    items = aligned([items[lead], *items], [*cells, *samples])[1:]
+    given = dict(zip(extras, items[len(modelled) :], strict=True))
+    used = _used_samples(
+        None if response is None else items[lead], given.get("weights"), grids[lead]
+    )
+
+    terms: list[Term] = []
+    for item, grid in zip(items[: len(predictors)], grids, strict=False):
+        # Without an intercept, the first categorical predictor keeps all its levels.
+        baseline = intercept or any(term.levels for term in terms)
+        curve = Term(item.name, item.units, grid)
+        terms.append(scalar_term(item, used, baseline=baseline) if grid is None else curve)
+    fields = [
+        f for term, item in zip(terms, items, strict=False) for f in term.fields(item, strict=False)
+    ]
+    response_term = None
+    if response is not None:
+        response_term = Term(items[lead].name, items[lead].units, grids[lead])
+        fields += response_term.fields(items[lead], "response")
+    extra_terms = {role: Term(item.name) for role, item in given.items()}
+    for role in given.keys() - {"cluster"}:
+        fields += extra_terms[role].fields(given[role], role)
+
+    table = Table(tuple(fields), cells, samples)
+    serial, cluster = _clusters(table, items, given.get("cluster"), used, robust)
+    formula = Formula(response_term, tuple(terms), tuple(samples), intercept, extra_terms, serial)
+    return Design(
+        formula, table.with_fields(*cluster), coordinates([items[lead], *items], table.sizes)
+    )
+
+
+def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable]) -> None:
+    own = None if grid is None else grid.dim
+    if stray := [dim for dim in item.dims if dim in grid_dims and dim != own]:
+        raise ValueError(
+            f"{item.name!r} varies along the grid dim {stray[0]!r}, but must have one value for "
+            f"each sample. Reduce it over {stray[0]!r}, or pass it as a curve."
+        )
+
+
+def _used_samples(
+    response: Named | None, weights: Named | None, grid: Grid | None
+) -> xr.Variable | None:
+    """Where there is a scalar response and a positive weight, as far as is known unread."""
+    masks = []
+    if response is not None and grid is None and response.array.chunks is None:
+        masks.append(numeric(response).to_base_variable().compute().notnull())
+    if weights is not None and weights.array.chunks is None:
+        masks.append(numeric(weights).to_base_variable().compute() > 0)
+    masks = [mask for mask in masks if not np.all(mask.values)]
+    return None if not masks else masks[0] & masks[-1]
+
+
+def _clusters(
+    table: Table,
+    items: Sequence[Named],
+    cluster: Named | None,
+    used: xr.Variable | None,
+    robust: bool,
+) -> tuple[str | None, list[Field]]:
+    if cluster is not None:
+        if not robust:
+            raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
+        groups = group_codes(cluster, table.samples)
+        if not groups.values.any():
+            raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
+        return None, cluster_fields(groups, table.n_samples)
+    dates = date_coordinate(items, table.samples) if robust else None
+    if dates is None or (codes := date_runs(dates, used)) is None:
+        return None, []
+    return dates.name, cluster_fields(codes, table.n_samples)

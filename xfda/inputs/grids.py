@@ -1,0 +1,205 @@
+"""A curve's grid: its coordinate as ascending numbers, and how other grids relate to it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from xfda.inputs.arrays import Named
+from xfda.inputs.times import Clock, Duration, as_length, is_times
+from xfda.inputs.values import Resampling
+from xfda.numerics.blocks import Array
+from xfda.numerics.quadrature import Domain
+
+_FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A grid dim.
+
+    Attributes
+    ----------
+    coordinate
+        The user's labels, or None if the dim has none and is taken to be 0, 1, 2, ...
+    numbers
+        The labels as float64, in the user's order.
+    """
+
+    dim: Hashable
+    coordinate: xr.Variable | None
+    numbers: Array
+    units: str | None = None
+    clock: Clock | None = None
+    period: float | None = None
+
+    @classmethod
+    def of(cls, curve: Named, dim: Hashable, period: Duration | None = None) -> "Grid":
+        grid = _read(curve, dim, None)
+        if period is None:
+            return grid
+        length = as_length(period, grid.clock, "period")
+        if not grid.length - grid.tolerance <= length < np.inf:
+            raise ValueError(
+                f"period={length:g} is shorter than the grid of {curve.name!r}, which spans "
+                f"{grid.length:g} along {dim!r}. Give the length of one whole cycle."
+            )
+        return replace(grid, period=max(length, grid.length))
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def order(self) -> Array:
+        return np.argsort(self.numbers)
+
+    @cached_property
+    def positions(self) -> Array:
+        """The numbers, ascending."""
+        return self.numbers[self.order]
+
+    @property
+    def length(self) -> float:
+        """The length of the domain in the coordinate's units."""
+        return float(self.period or self.positions[-1] - self.positions[0])
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain((self.positions - self.positions[0]) / self.length, self.period is not None)
+
+    @cached_property
+    def sorting(self) -> Resampling | None:
+        """From the user's order to the ascending one; None if they are the same."""
+        return None if (np.diff(self.numbers) > 0).all() else Resampling(self.order)
+
+    def unsorted(self, values: Array, axis: int = -1) -> Array:
+        """From the ascending order to the user's."""
+        return values if self.sorting is None else np.take(values, np.argsort(self.order), axis)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """How far a point may move, as float32 moves it, and still be the same point."""
+        rounding = _FLOAT32_ROUNDING * np.abs(self.numbers).max()
+        return float(min(rounding, 0.1 * np.diff(self.positions).min()))
+
+    def seen_in(self, curve: Named) -> "Grid":
+        """The grid that another curve has along this dim, in this grid's terms."""
+        if self.dim not in curve.dims:
+            raise ValueError(
+                f"{curve.name!r} lacks its grid dim {self.dim!r}; its dims are "
+                f"{list(curve.dims)}. Rename the grid dim to {self.dim!r}."
+            )
+        if self.coordinate is None or self.dim not in curve.array.coords:
+            if curve.array.sizes[self.dim] != self.size:
+                raise ValueError(
+                    f"{curve.name!r} has {curve.array.sizes[self.dim]} grid points along "
+                    f"{self.dim!r} where {self.size} are expected. To interpolate between grids, "
+                    "both need a coordinate."
+                )
+            return replace(self, coordinate=curve.array.coords.variables.get(self.dim))
+        other = _read(curve, self.dim, self.clock)
+        if (other.clock is None) != (self.clock is None):
+            raise ValueError(
+                f"The grid {self.dim!r} of {curve.name!r} holds {other.coordinate.dtype}, where "  # type: ignore[union-attr]
+                f"{self.coordinate.dtype} is expected. Give both the same kind of coordinate."
+            )
+        check_units(f"The grid {self.dim!r} of {curve.name!r}", other.units, self.units)
+        return replace(other, period=self.period)
+
+    def has_points_of(self, other: "Grid") -> bool:
+        same_size = self.size == other.size
+        return same_size and np.abs(self.positions - other.positions).max() <= self.tolerance
+
+    def resampling_from(self, other: "Grid", name: str) -> Resampling | None:
+        """How to bring the curve `name` from its grid, `other`, onto this one, ascending."""
+        if self.has_points_of(other):
+            return other.sorting
+        source, order = other.positions, other.order
+        if self.period is not None:
+            source = self.positions[0] + (source - self.positions[0]) % self.period
+            source, first = np.unique(source, return_index=True)
+            source = np.concatenate([source[-1:] - self.period, source, source[:1] + self.period])
+            order = np.concatenate([order[first][-1:], order[first], order[first][:1]])
+        target, slack = self.positions, self.tolerance
+        if source[0] > target[0] + slack or source[-1] < target[-1] - slack:
+            raise ValueError(
+                f"The grid of {name!r} covers {other.describe()} along {self.dim!r}, but the fit "
+                f"needs {self.describe()}. Supply curves over that whole range, or refit on theirs."
+            )
+        right = np.clip(np.searchsorted(source, target), 1, len(source) - 1)
+        left = right - 1
+        gap = source[right] - source[left]
+        share = (target - source[left]) / gap
+        # A point that both grids have is copied, so that a gap beside it does not spread.
+        left = np.where(source[right] - target <= slack, right, left)
+        right = np.where(target - source[left] <= slack, left, right)
+        steps = np.pad(np.diff(target), 1)
+        coarseness = np.where(
+            left == right, 0, (gap - 4 * slack) / np.maximum(steps[1:], steps[:-1])
+        )
+        if coarseness.max() > 2:
+            raise ValueError(
+                f"The grid of {name!r} is up to {coarseness.max():.3g} times as coarse along "
+                f"{self.dim!r} as the fit's, and at most 2 can be interpolated. Supply finer "
+                "curves that cover the domain, or refit on the coarser grid."
+            )
+        return Resampling(order[left], order[right], share)
+
+    def describe(self) -> str:
+        labels = self.numbers if self.coordinate is None else self.coordinate.values
+        return f"{labels[self.order[0]]} to {labels[self.order[-1]]}"
+
+
+def check_units(what: str, found: str | None, expected: str | None) -> None:
+    if found is not None and expected is not None and found != expected:
+        raise ValueError(
+            f"{what} has units {found!r}, where {expected!r} is expected. Convert the values, or "
+            "correct the units attribute if the two mean the same."
+        )
+
+
+def _read(curve: Named, dim: Hashable, clock: Clock | None) -> Grid:
+    where = f"The grid {dim!r} of {curve.name!r}"
+    size = curve.array.sizes[dim]
+    if size < 2:
+        raise ValueError(f"{where} has {size} point(s); a curve needs at least 2.")
+    if dim not in curve.array.coords:
+        return Grid(dim, None, np.arange(size, dtype=float))
+    coordinate = curve.array.coords.variables[dim]
+    if is_times(coordinate):
+        clock = clock or Clock.of(coordinate)
+        grid = Grid(dim, coordinate, clock.count(coordinate, dim), clock.unit, clock)
+    elif coordinate.dtype.kind in "iuf":
+        units = coordinate.attrs.get("units")
+        units = None if units is None else str(units)
+        grid = Grid(dim, coordinate, coordinate.values.astype(float), units)
+    else:
+        raise ValueError(
+            f"{where} holds {coordinate.dtype}. Give it numbers or times with assign_coords, or "
+            "drop the coordinate if the points are evenly spaced."
+        )
+    if not np.isfinite(grid.numbers).all():
+        raise ValueError(f"{where} has missing or infinite points. Drop them, or label them.")
+    _refuse_duplicates(grid, where)
+    return grid
+
+
+def _refuse_duplicates(grid: Grid, where: str) -> None:
+    steps = np.diff(grid.positions)
+    if steps.min() == 0:
+        raise ValueError(
+            f"{where} has duplicate points, such as {grid.positions[steps.argmin()]:g}. The likely "
+            "cause is overlapping files or a float32 coordinate too coarse for its steps. Use "
+            "drop_duplicates, or rebuild the coordinate in float64."
+        )
+    rounding = _FLOAT32_ROUNDING * np.abs(grid.positions[1:]) + 1e-12 * grid.length
+    close = steps <= rounding
+    if close.any() and (close := close & (steps < 1e-3 * np.quantile(steps, 0.75))).any():
+        raise ValueError(
+            f"{where} has near-duplicate points, such as {grid.positions[close.argmax()]:g}. The "
+            "likely cause is an outer join of two versions of one grid (float32 and float64, say). "
+            "Give the variables the same coordinate with assign_coords before combining them."
+        )

@@ -1,0 +1,116 @@
+"""A model's variables: what a fit remembers of each, and how each becomes fields."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xfda.chunked import Field
+from xfda.inputs.arrays import Named
+from xfda.inputs.grids import Grid, check_units
+from xfda.inputs.values import Indicator, Numbers, is_categorical, numeric
+from xfda.numerics.blocks import Array
+
+MAX_LEVELS = 200
+
+
+@dataclass(frozen=True)
+class Term:
+    """A variable of a model.
+
+    Attributes
+    ----------
+    grid
+        Its grid, if it is a curve.
+    levels
+        Its levels, if it is categorical. The first `baseline` (0 or 1) of them get no coefficient.
+    """
+
+    name: str
+    units: str | None = None
+    grid: Grid | None = None
+    levels: tuple[str, ...] | None = None
+    baseline: int = 1
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels of its coefficients."""
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}[{level}]" for level in self.levels[self.baseline :]]
+
+    def fields(self, item: Named, role: str = "predictor", *, strict: bool = True) -> list[Field]:
+        """One field for each label. Unless `strict`, an unknown level counts as missing."""
+        check_units(repr(self.name), item.units, self.units)
+        if self.levels is not None:
+            codes = xr.apply_ufunc(
+                _Coder(self.name, self.levels, strict),
+                xr.Variable(item.dims, item.array.data if item.array.chunks else item.array.values),
+                dask="parallelized",
+                output_dtypes=[np.intp],
+            )
+            columns = range(self.baseline, len(self.levels))
+            return [Field(role, codes, (), Indicator(code)) for code in columns]
+        if self.grid is None:
+            non_negative = role in ("weights", "trials")
+            return [Field(role, numeric(item), (), Numbers(self.name, None, non_negative))]
+        resampling = self.grid.resampling_from(self.grid.seen_in(item), self.name)
+        return [Field(role, numeric(item), (self.grid.dim,), Numbers(self.name, resampling))]
+
+
+def scalar_term(item: Named, used: xr.Variable | None, *, baseline: bool) -> Term:
+    """The term for a covariate. Its levels, if any, are those found among the `used` samples."""
+    if not is_categorical(item.array):
+        return Term(item.name, item.units)
+    variable = xr.Variable(item.dims, item.array.values)
+    values = variable.values.ravel()
+    if used is not None:
+        used = used.any([dim for dim in used.dims if dim not in variable.dims])
+        values = values[used.set_dims(dict(variable.sizes)).values.ravel()]
+    found = set(_as_text(pd.unique(values))) - {""}
+    declared = _as_text(getattr(item.array.dtype, "categories", ()))
+    levels = [level for level in declared if level in found] or sorted(found)
+    if len(levels) < 2:
+        raise ValueError(
+            f"{item.name!r} is constant: its levels among the samples used are {levels}. Leave it "
+            "out of the model."
+        )
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"{item.name!r} has {len(levels)} levels, and the limit is {MAX_LEVELS}. If it holds "
+            "numbers, convert it; if it identifies groups, pass it as cluster=."
+        )
+    return Term(item.name, levels=tuple(levels), baseline=int(baseline))
+
+
+def _as_text(values: Array | tuple) -> list[str]:
+    """Levels as strings, the empty one being "missing": files store None so."""
+
+    def text(value: object) -> str:
+        if isinstance(value, bytes):
+            return value.decode()
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        return "" if pd.isna(value) else str(value)
+
+    return [text(value) for value in values]
+
+
+@dataclass(frozen=True)
+class _Coder:
+    name: str
+    levels: tuple[str, ...]
+    strict: bool
+
+    def __call__(self, values: Array) -> Array:
+        positions, distinct = pd.factorize(np.ravel(values), use_na_sentinel=False)
+        known = {level: code for code, level in enumerate(self.levels)}
+        texts = _as_text(distinct)
+        if self.strict and (unseen := [text for text in texts if text and text not in known]):
+            raise ValueError(
+                f"{self.name!r} has the unseen level {unseen[0]!r}; the fit knows "
+                f"{list(self.levels)}. Drop or relabel those samples, or refit with them."
+            )
+        codes = np.array([known.get(text, -1) for text in texts], dtype=np.intp)
+        return codes[positions].reshape(np.shape(values))

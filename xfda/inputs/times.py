@@ -1,0 +1,84 @@
+"""Times and durations as plain numbers."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xfda.numerics.blocks import Array
+
+Duration = float | str | timedelta | np.timedelta64
+"""A length along a grid: a number in the grid's units or, on a time axis, a duration ("24h")."""
+
+_SECONDS = {"day": 86400.0, "hour": 3600.0, "minute": 60.0, "second": 1.0}
+_STANDARD = ("standard", "gregorian", "proleptic_gregorian")
+
+
+def is_dates(variable: xr.Variable) -> bool:
+    if variable.dtype.kind == "O" and variable.size:
+        first = variable[(0,) * variable.ndim].values.item()
+        return hasattr(first, "calendar") or isinstance(first, pd.Period)
+    return variable.dtype.kind == "M"
+
+
+def is_times(variable: xr.Variable) -> bool:
+    return variable.dtype.kind == "m" or is_dates(variable)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a time axis is counted: in `unit`s, from `origin` seconds after 1970 in `calendar`.
+
+    The calendar of an axis of durations is "duration".
+    """
+
+    unit: str
+    origin: int
+    calendar: str
+
+    @classmethod
+    def of(cls, variable: xr.Variable) -> "Clock":
+        """The largest unit that the axis spans twice, counting dates from the first."""
+        calendar, whole, _ = _seconds(variable)
+        span = np.nanmax(whole) - np.nanmin(whole)
+        unit = next((unit for unit, size in _SECONDS.items() if span >= 2 * size), "second")
+        return cls(unit, 0 if calendar == "duration" else int(np.nanmin(whole)), calendar)
+
+    def count(self, variable: xr.Variable, dim: object) -> Array:
+        calendar, whole, fraction = _seconds(variable)
+        if calendar != self.calendar:
+            raise ValueError(
+                f"{dim!r} is in the {calendar} calendar here, but in the {self.calendar} calendar "
+                "in the fit. Convert it with .convert_calendar()."
+            )
+        return (whole - self.origin + fraction) / _SECONDS[self.unit]
+
+
+def as_length(length: Duration, clock: Clock | None, what: str) -> float:
+    """A length along a grid, in the grid's units."""
+    if not isinstance(length, str | timedelta | np.timedelta64):
+        return float(length)
+    if clock is None:
+        raise ValueError(f"{what} must be a number, because the grid does not hold times.")
+    return pd.Timedelta(length).total_seconds() / _SECONDS[clock.unit]
+
+
+def _seconds(variable: xr.Variable) -> tuple[str, Array, Array]:
+    """The calendar, and whole and fractional seconds, kept apart so that neither is rounded."""
+    values = variable.values
+    if values.dtype.kind == "O" and hasattr(values[0], "calendar"):
+        import cftime
+
+        calendar = values[0].calendar
+        micro = cftime.date2num(values, "microseconds since 1970-01-01", calendar)
+        whole, rest = np.divmod(np.asarray(micro, np.int64), 10**6)
+        return "standard" if calendar in _STANDARD else calendar, whole.astype(float), rest / 1e6
+    if values.dtype.kind == "O":
+        index = pd.Index(values)
+        values = (index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index).values
+    kind, second = values.dtype.kind, np.timedelta64(1, "s")
+    floored = values.astype(f"{kind}8[s]")
+    whole = (floored - (np.datetime64(0, "s") if kind == "M" else 0 * second)) / second
+    return "standard" if kind == "M" else "duration", whole, (values - floored) / second

@@ -1,0 +1,266 @@
+"""The format of a fit: a plain Dataset that any xarray backend can write.
+
+Attrs hold `xfda_model`, `xfda_format` and `xfda_spec`, a JSON description of the inputs and the
+options. Whatever can differ between cells is a variable, and the cell dims are those of `status`.
+Variables and dims that only xfda reads start with `xfda_`.
+"""
+
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xfda.inputs.design import Design, Formula
+from xfda.inputs.grids import Grid
+from xfda.inputs.terms import Term
+from xfda.inputs.times import Clock
+from xfda.numerics.blocks import Array, Arrays
+from xfda.numerics.status import Status
+from xfda.results.labels import Along, Entry, labelled, plain
+
+FORMAT = 1
+
+RESERVED_DIMS = ("term", "term_2", "value", "curve_term")
+"""Dims that a regression or the results of its methods may have."""
+
+COMMON = {
+    "n_obs": Entry((), "number of samples used"),
+    "n_dropped": Entry((), "number of samples dropped for missing values"),
+    "status": Entry((), "outcome of the fit"),
+}
+
+SCREENING = {
+    "n_dropped_curves": Entry((), "number of samples dropped for gaps in their curves"),
+    "n_filled": Entry((), "number of samples whose curves were filled"),
+    "n_wild": Entry((), "number of samples with wild values, which were taken as missing"),
+}
+"""For models of whole curves."""
+
+SELECTION = {"xfda_selection": Entry(("xfda_pair", "xfda_trial"), "penalties and their scores")}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a model puts in a fit.
+
+    Attributes
+    ----------
+    entries
+        The variables that each cell has.
+    shared
+        The variables that are the same for all cells, with their values.
+    labels
+        The labels of the model's own dims.
+    options
+        The model's options, as JSON can hold them.
+    """
+
+    model: str
+    entries: Mapping[str, Entry]
+    shared: Mapping[str, tuple[Entry, Array]]
+    labels: Mapping[str, Sequence[str] | Array]
+    options: Mapping[str, Any]
+
+
+def check_names(design: Design, contents: Contents) -> None:
+    """Refuse, before any work, dims that the fit could not hold or be saved with."""
+    ours = {*contents.entries, *contents.labels, *COMMON, *RESERVED_DIMS}
+    kept = [*design.table.cells, *(grid.dim for grid in design.formula.grids)]
+    for dim in [*kept, *design.table.samples]:
+        if str(dim).startswith("xfda_") or dim in (ours if dim in kept else contents.labels):
+            raise ValueError(f"The dim {dim!r} has a name that the fit uses itself. Rename it.")
+        if not isinstance(dim, str) or (dim in kept and not _is_saveable(dim)):
+            raise ValueError(f"A netCDF file cannot have a dim named {dim!r}. Rename it.")
+
+
+def _is_saveable(name: Hashable) -> bool:
+    if not isinstance(name, str) or not name or "/" in name or name != name.strip():
+        return False
+    return name[0].isalnum() or name[0] == "_" or not name[0].isascii()
+
+
+def build_fit(design: Design, contents: Contents, arrays: Mapping[str, Any]) -> xr.Dataset:
+    """The fit, from arrays shaped (*cell dims, ...)."""
+    cell_dims = list(design.table.cells)
+    entries = {**contents.entries, **{k: v for k, v in COMMON.items() if k not in contents.entries}}
+    entries = dict(sorted(entries.items(), key=lambda item: item[0].startswith("xfda_")))
+    shared = dict(contents.shared)
+    for number, grid in enumerate(design.formula.grids):
+        shared[f"xfda_grid_{number}"] = Entry((Along(grid),), "grid as numbers"), grid.positions
+
+    coords = _cell_coordinates(design, {*entries, *RESERVED_DIMS})
+    for dim, labels in contents.labels.items():
+        coords[dim] = plain(xr.Variable(dim, np.asarray(labels, None if len(labels) else str)))
+    for entry, _ in shared.values():
+        coords.update(entry.coords())
+    variables = {name: entry.variable(arrays[name], cell_dims) for name, entry in entries.items()}
+    variables |= {name: entry.variable(values, ()) for name, (entry, values) in shared.items()}
+    variables["status"].attrs["comment"] = ", ".join(f"{s.value} {s.name.lower()}" for s in Status)
+    fit = xr.Dataset(variables, coords)
+    spec = {
+        "formula": _describe(design.formula),
+        "options": contents.options,
+        "dims": {name: entry.dims for name, entry in entries.items()},
+        "shared": {name: entry.dims for name, (entry, _) in shared.items()},
+        "sizes": {dim: size for dim, size in fit.sizes.items() if dim not in cell_dims},
+    }
+    fit.attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
+    return fit
+
+
+def _cell_coordinates(design: Design, taken: set[str]) -> dict[Hashable, xr.Variable]:
+    """The cells' labels, as far as a file can hold them. A MultiIndex leaves its levels."""
+    cells, indexes = design.table.cells, design.coords.xindexes
+    grids = [grid.dim for grid in design.formula.grids]
+
+    def is_kept(name: Hashable, variable: xr.Variable) -> bool:
+        if name in cells:
+            return name not in indexes or not indexes.is_multi(name)
+        free = name not in taken and name not in grids and " " not in str(name)
+        on_cells = set(variable.dims) <= cells.keys()
+        return free and on_cells and variable.chunks is None and _is_saveable(name)
+
+    return {name: plain(v) for name, v in design.coords.variables.items() if is_kept(name, v)}
+
+
+def _describe(formula: Formula) -> dict[str, Any]:
+    def term(term: Term) -> dict[str, Any]:
+        grid = term.grid and {
+            "dim": term.grid.dim,
+            "units": term.grid.units,
+            "clock": term.grid.clock and asdict(term.grid.clock),
+            "period": term.grid.period,
+        }
+        return {**asdict(replace(term, grid=None)), "grid": grid}
+
+    return {
+        "response": formula.response and term(formula.response),
+        "predictors": [term(predictor) for predictor in formula.predictors],
+        "extras": {role: term(extra) for role, extra in formula.extras.items()},
+        "sample_dims": formula.sample_dims,
+        "intercept": formula.intercept,
+        "serial": formula.serial,
+    }
+
+
+class Fit:
+    """A fit, checked and opened for reading."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        attrs = dataset.attrs if isinstance(dataset, xr.Dataset) else {}
+        if not attrs.keys() >= {"xfda_model", "xfda_format", "xfda_spec"}:
+            raise ValueError(
+                f"This {type(dataset).__name__} is not an xfda fit: it lacks the attrs xfda_model, "
+                "xfda_format and xfda_spec. Pass the Dataset that a model such as plafm returned."
+            )
+        if attrs["xfda_format"] > FORMAT:
+            raise ValueError(
+                f"This fit has xfda_format {attrs['xfda_format']}, and this version of xfda reads "
+                f"up to {FORMAT}. Upgrade xfda."
+            )
+        self.dataset = dataset
+        self.model: str = attrs["xfda_model"]
+        spec = json.loads(attrs["xfda_spec"])
+        self.options: dict[str, Any] = spec["options"]
+        self._dims: dict[str, list[str]] = spec["dims"] | spec["shared"]
+        _check_whole(dataset, self._dims, spec["sizes"])
+        self.cells: xr.DataArray = dataset["status"]
+        self.formula = self._formula(spec["formula"])
+        self._grids = {grid.dim: grid for grid in self.formula.grids}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._dims
+
+    def variable(self, name: str) -> xr.Variable:
+        """A variable in memory, with its cell dims first and its grids ascending."""
+        variable = self.dataset.variables[name].to_base_variable().compute()
+        dims = self._dims[name]
+        order = {
+            d: self._grids[d].order for d in dims if d in self._grids and self._grids[d].sorting
+        }
+        variable = variable.transpose(*(d for d in self.cells.dims if d in variable.dims), *dims)
+        return variable.isel(order) if order else variable
+
+    def public(self, *names: str) -> xr.Dataset:
+        """Variables in memory with their labels, free of the encodings of a file."""
+        return self.dataset[list(names)].drop_encoding().drop_attrs(deep=False).compute()
+
+    def core_dims(self, name: str) -> tuple[str, ...]:
+        return tuple(self._dims[name])
+
+    def shared(self, name: str) -> Array:
+        """The values of a variable that all cells share."""
+        return self._once(name, self.variable(name))
+
+    def arrays(self, *names: str) -> Arrays:
+        """Variables as (cells, ...) arrays."""
+        found = {}
+        for name in names:
+            variable = self.variable(name)
+            core = {dim: variable.sizes[dim] for dim in self._dims[name]}
+            values = variable.set_dims({**self.cells.sizes, **core}).values
+            found[name] = values.reshape(self.cells.size, *core.values())
+        return found
+
+    def label(self, entries: Mapping[str, Entry], arrays: Arrays) -> xr.Dataset:
+        """Results for each cell, from (cells, ...) arrays."""
+        shaped = {n: arrays[n].reshape(self.cells.shape + arrays[n].shape[1:]) for n in entries}
+        dims = {*self.cells.dims, *(dim for entry in entries.values() for dim in entry.dims)}
+        coords = self.dataset.coords.variables
+        coords = {name: plain(c) for name, c in coords.items() if set(c.dims) <= dims}
+        return labelled(entries, shaped, self.cells.dims, coords)
+
+    def _once(self, name: str, variable: xr.Variable) -> Array:
+        """Concatenating fits repeats what they share along the new dim."""
+        values = variable.transpose(..., *self._dims[name]).values
+        values = values.reshape(-1, *values.shape[values.ndim - len(self._dims[name]) :])
+        if len(values) > 1 and not np.allclose(values, values[0], rtol=1e-9, atol=1e-12):
+            raise ValueError(
+                f"The fits combined here differ in {name!r}, so they were made on different grids "
+                "or kernels. Use each on its own."
+            )
+        return values[0]
+
+    def _formula(self, described: Mapping[str, Any]) -> Formula:
+        numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
+
+        def term(fields: Mapping[str, Any]) -> Term:
+            grid = fields["grid"]
+            if grid:
+                name = next(numbers)
+                grid = Grid(
+                    grid["dim"],
+                    self.dataset.coords.variables.get(grid["dim"]),
+                    self._once(name, self.dataset.variables[name]),
+                    grid["units"],
+                    grid["clock"] and Clock(**grid["clock"]),
+                    grid["period"],
+                )
+            levels = fields["levels"] and tuple(fields["levels"])
+            return Term(fields["name"], fields["units"], grid, levels, fields["baseline"])
+
+        return Formula(
+            described["response"] and term(described["response"]),
+            tuple(term(predictor) for predictor in described["predictors"]),
+            tuple(described["sample_dims"]),
+            described["intercept"],
+            {role: term(extra) for role, extra in described["extras"].items()},
+            described["serial"],
+        )
+
+
+def _check_whole(
+    dataset: xr.Dataset, dims: Mapping[str, Sequence[str]], sizes: Mapping[str, int]
+) -> None:
+    remedy = "Use the fit as it was returned or saved; only cells may be selected."
+    for name, expected in dims.items():
+        if name not in dataset.variables:
+            raise ValueError(f"This fit lacks its variable {name!r}. {remedy}")
+        for dim in expected:
+            if dataset.variables[name].sizes.get(dim) != sizes[dim]:
+                raise ValueError(
+                    f"{name!r} should have {sizes[dim]} entries along {dim!r}. {remedy}"
+                )

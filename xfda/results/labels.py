@@ -1,0 +1,110 @@
+"""Fresh labelled arrays: nothing is inherited from an input but its labels."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xfda.inputs.grids import Grid
+
+
+@dataclass(frozen=True)
+class Along:
+    """An axis that runs along a grid: ascending in the numerics, in the user's order outside."""
+
+    grid: Grid
+    name: Hashable | None = None
+
+    @property
+    def dim(self) -> Hashable:
+        return self.grid.dim if self.name is None else self.name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An output variable: its axes after those of cells and samples, and its description."""
+
+    axes: tuple[str | Along, ...]
+    long_name: str
+    units: str | None = None
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        return tuple(axis.dim if isinstance(axis, Along) else axis for axis in self.axes)
+
+    def variable(self, values: Any, outer_dims: Sequence[Hashable]) -> xr.Variable:
+        for position, axis in enumerate(self.axes, start=len(outer_dims)):
+            if isinstance(axis, Along):
+                values = axis.grid.unsorted(values, position)
+        attrs = {"long_name": self.long_name} | ({"units": self.units} if self.units else {})
+        return xr.Variable((*outer_dims, *self.dims), values, attrs)
+
+    def coords(self) -> dict[Hashable, xr.Variable]:
+        return {
+            axis.dim: plain(xr.Variable(axis.dim, coordinate.data, coordinate.attrs))
+            for axis in self.axes
+            if isinstance(axis, Along) and (coordinate := axis.grid.coordinate) is not None
+        }
+
+
+def labelled(
+    entries: Mapping[str, Entry],
+    arrays: Mapping[str, Any],
+    outer_dims: Sequence[Hashable],
+    coords: Mapping[Any, Any],
+) -> xr.Dataset:
+    """A Dataset of the entries that `arrays` has, each shaped (*outer_dims, *its axes)."""
+    entries = {name: entry for name, entry in entries.items() if name in arrays}
+    for name in entries:
+        if name in outer_dims or any(name in entry.dims for entry in entries.values()):
+            raise ValueError(f"The dim {name!r} has the name of a result. Rename it.")
+    variables = {name: entry.variable(arrays[name], outer_dims) for name, entry in entries.items()}
+    if clashing := [name for name in coords if name in entries]:
+        coords = xr.Dataset(coords=coords).drop_vars(clashing).coords
+    dataset = xr.Dataset(variables, coords)
+    along = {dim: coord for entry in entries.values() for dim, coord in entry.coords().items()}
+    return dataset.assign_coords(along) if along else dataset
+
+
+def plain(variable: xr.Variable) -> xr.Variable:
+    """A coordinate that every backend can write: a NumPy dtype, simple attrs, no encoding."""
+    values = variable.values
+    if values.dtype.kind == "O" and values.size and not hasattr(values.flat[0], "calendar"):
+        index = pd.Index(values.ravel(), tupleize_cols=False)
+        index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+        index = index.mid if isinstance(index, pd.IntervalIndex) else index
+        as_array = np.asarray(index.values)
+        values = (as_array.astype(str) if as_array.dtype.kind == "O" else as_array).reshape(
+            values.shape
+        )
+    if values.dtype.kind in "UT":
+        values = values.astype(object)
+    described = ("long_name", "standard_name", "axis", "positive")
+    keep = described if values.dtype.kind in "mMO" else (*described, "units")
+    attrs = {k: v for k, v in variable.attrs.items() if k in keep and isinstance(v, str | Real)}
+    return xr.Variable(variable.dims, values, attrs)
+
+
+def divide_units(numerator: str | None, *denominators: str | None) -> str | None:
+    """The units of a quotient, or None unless all are known."""
+    return _combine_units(numerator, denominators, "/")
+
+
+def multiply_units(first: str | None, *others: str | None) -> str | None:
+    """The units of a product, or None unless all are known."""
+    return _combine_units(first, others, " ")
+
+
+def _combine_units(first: str | None, others: Sequence[str | None], sign: str) -> str | None:
+    if first is None or None in others:
+        return None
+    # Only the step of "days since ..." may pass: a file with "since" in derived units won't open.
+    parts = [str(units).partition(" since ")[0] for units in (first, *others)]
+    parts = [parts[0], *(part for part in parts[1:] if part != "1")]
+    if len(parts) == 1:
+        return parts[0]
+    return sign.join(part if part.isalnum() else f"({part})" for part in parts)

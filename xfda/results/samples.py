@@ -1,0 +1,70 @@
+"""Applying a fit to new samples."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import xarray as xr
+
+from xfda.chunked import Field, Output, map_samples
+from xfda.inputs.new_data import NewData, new_samples
+from xfda.inputs.terms import Term
+from xfda.numerics.blocks import Arrays, Block
+from xfda.results.format import Fit
+from xfda.results.labels import Along, Entry, labelled
+
+
+def apply_fit(
+    fit: Fit,
+    new: NewData,
+    roles: Sequence[tuple[str, Term]],
+    state: Sequence[str],
+    function: Callable[[Block], Arrays],
+    entries: Mapping[str, Entry],
+) -> xr.Dataset:
+    """Map `function` over the samples of `new`, lazily if they are lazy.
+
+    Each block holds the terms under their `roles`, and the fit's `state` variables for its cells.
+    The result has the labels of `new`, and its grid too where that has the fit's points.
+    """
+    samples = new_samples(roles, new, fit.cells)
+    fields = [
+        Field(
+            name,
+            fit.variable(name).isel(samples.cell_positions, missing_dims="ignore"),
+            fit.core_dims(name),
+            is_state=True,
+        )
+        for name in state
+    ]
+    fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
+    outputs = {
+        name: Output({dim: fit.dataset.sizes[dim] for dim in entry.dims})
+        for name, entry in entries.items()
+    }
+    arrays = map_samples(samples.table.with_fields(*fields), function, outputs)
+
+    def relabelled(axis: str | Along) -> str | Along:
+        for (_, term), item in zip(roles, samples.items, strict=True):
+            if isinstance(axis, Along) and term.grid and term.grid.dim == axis.dim:
+                seen = axis.grid.seen_in(item)
+                if seen.coordinate is not None and axis.grid.has_points_of(seen):
+                    return Along(seen)
+        return axis
+
+    entries = {name: replace(e, axes=tuple(map(relabelled, e.axes))) for name, e in entries.items()}
+    result = labelled(entries, arrays, list(samples.table.sizes), samples.coords)
+    own = {axis for entry in entries.values() for axis in entry.axes if isinstance(axis, str)}
+    if own := own & set(fit.dataset.coords):
+        result = result.assign_coords({dim: fit.dataset[dim].values for dim in own})
+    first = [dim for dim in samples.items[0].dims if dim in result.dims]
+    return result.transpose(*dict.fromkeys([*first, *samples.dims]), ...)
+
+
+def _own_dims(field: Field) -> tuple[str, ...]:
+    """State keeps off the data's dims, whose sizes differ when curves are interpolated."""
+    return tuple(f"xfda_state_{dim}" for dim in field.core_dims)
+
+
+def _on_own_dims(field: Field) -> xr.Variable:
+    cell_dims = field.variable.dims[: field.variable.ndim - len(field.core_dims)]
+    return xr.Variable((*cell_dims, *_own_dims(field)), field.variable.data)

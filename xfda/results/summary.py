@@ -1,0 +1,107 @@
+"""A fit's summary, as text, as HTML and as a DataFrame."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xfda.numerics.status import Status
+from xfda.results.format import Fit
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """What a fit found. Print it, display it in a notebook, or call `to_dataframe`."""
+
+    title: str
+    facts: Mapping[str, str]
+    table: xr.Dataset
+    """The columns, over the fit's cells and one more dim for the rows."""
+    rows: str = "term"
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """The table, with a row for each term or test, in each cell."""
+        order = [*(dim for dim in self.table.dims if dim != self.rows), self.rows]
+        return self.table.reset_coords(drop=True).to_dataframe(order)
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts))
+        facts = [f"{name:<{width}}  {text}" for name, text in self.facts.items()]
+        shown = self._shown()
+        table = [] if shown.empty else ["", *map(str.rstrip, shown.to_string().splitlines())]
+        return "\n".join([self.title, "", *facts, *table])
+
+    def _repr_html_(self) -> str:
+        facts = pd.Series(self.facts).to_frame().to_html(header=False, border=0)
+        return (
+            f"<div><b>{html.escape(self.title)}</b>{facts}{self._shown().to_html(border=0)}</div>"
+        )
+
+    def _shown(self) -> pd.DataFrame:
+        """The table as text. Over many cells, the spread of its first column stands for it."""
+        frame = self.to_dataframe()
+        if self.table.sizes[self.rows] and len(frame) > 5 * self.table.sizes[self.rows]:
+            rows = frame.groupby(self.rows, sort=False)
+            first = str(frame.columns[0])
+            levels = {f"{first} 10%": 0.1, "median": 0.5, "90%": 0.9}
+            spread = pd.DataFrame({label: rows[first].quantile(q) for label, q in levels.items()})
+            if "p_value" in frame:
+                significant = (frame["p_value"] < 0.05).where(frame["p_value"].notna())
+                spread["share with p < 0.05"] = significant.astype(float).groupby(self.rows).mean()
+            frame = spread
+        text = frame.map(lambda value: "" if pd.isna(value) else f"{value:.4g}")
+        if "p_value" in frame:
+            text["p_value"] = frame["p_value"].map(_p_value)
+        return text.rename_axis([None] * text.index.nlevels)
+
+
+def _p_value(p: float) -> str:
+    return "" if np.isnan(p) else "<1e-10" if p < 1e-10 else f"{p:.2g}"
+
+
+def typical(fit: Fit, name: str) -> str:
+    """A variable's value or, where it has several, their median and range over the fitted cells."""
+    variable = fit.dataset[name].compute()
+    values = variable.where(fit.cells == Status.OK).values.ravel()
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return "none"
+    spec = ",.0f" if variable.dtype.kind == "i" else ".4g"
+    low, middle, high = (format(value, spec) for value in np.quantile(values, [0, 0.5, 1]))
+    return middle if low == high else f"{middle} (median; {low} to {high})"
+
+
+def sample_facts(fit: Fit) -> dict[str, str]:
+    """The cells' outcomes, and how many samples were used, dropped and filled."""
+    facts = {}
+    if fit.cells.dims:
+        counts = np.bincount(fit.cells.values.ravel().astype(int), minlength=len(Status))
+        outcomes = [
+            f"{counts[s]:,} {s.name.lower().replace('_', ' ')}" for s in Status if counts[s]
+        ]
+        facts["cells"] = f"{', '.join(outcomes)}, along {', '.join(map(str, fit.cells.dims))}"
+    facts["samples used"] = typical(fit, "n_obs")
+    lines = {
+        "n_dropped": "samples dropped",
+        "n_dropped_curves": "  for gaps in curves",
+        "n_filled": "curves filled",
+        "n_wild": "curves with wild values",
+    }
+    for name, label in lines.items():
+        if name in fit and (name in ("n_dropped", "n_filled") or fit.dataset[name].any()):
+            facts[label] = typical(fit, name)
+    return facts
+
+
+def errors_used(fit: Fit) -> str:
+    formula, count = fit.formula, typical(fit, "n_clusters")
+    if fit.options["se"] == "model":
+        return "model-based: independent samples of equal variance"
+    if "cluster" in formula.extras:
+        return f"robust, clustered by {formula.extras['cluster'].name} ({count} clusters)"
+    if formula.serial:
+        return f"robust to serial correlation along {formula.serial} ({count} runs of dates)"
+    return "robust to unequal variances"
