@@ -1,0 +1,105 @@
+"""The `.fda` accessors. Each method forwards to the typed function of the same name.
+
+They hold no state and compute nothing.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+
+from xfda.curves.folding import fold
+from xfda.curves.ragged import from_ragged
+from xfda.curves.regridding import regrid
+from xfda.inputs.arrays import look_up
+from xfda.models import methods
+from xfda.models.additive.fitting import plafm, plfm
+from xfda.models.concurrent.fitting import concurrent_ridge
+from xfda.models.gram import gram
+from xfda.models.validation import cross_validate
+
+_DATA_ARGUMENTS = frozenset(
+    {
+        "response",
+        "curves",
+        "predictors",
+        "other",
+        "covariates",
+        "weights",
+        "cluster",
+        "offset",
+        "trials",
+    }
+)
+"""The arguments for which a Dataset's accessor takes variable names."""
+
+
+def _on_self(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that passes the accessor's object as the function's first argument."""
+
+    @functools.wraps(function)
+    def method(self: "_Accessor", *args: Any, **kwargs: Any) -> Any:
+        return function(self._object, *args, **kwargs)
+
+    return method
+
+
+def _on_variables(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that replaces names by the Dataset's variables."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def method(self: "_Accessor", *args: Any, **kwargs: Any) -> Any:
+        def resolved(source: Any) -> Any:
+            if isinstance(source, list | tuple):
+                return [resolved(each) for each in source]
+            return look_up(source, [self._object]) if isinstance(source, str) else source
+
+        given = signature.bind(*args, **kwargs).arguments
+        return function(**{k: resolved(v) if k in _DATA_ARGUMENTS else v for k, v in given.items()})
+
+    receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    with_self = signature.replace(parameters=[receiver, *signature.parameters.values()])
+    method.__signature__ = with_self  # type: ignore[attr-defined]
+    return method
+
+
+class _Accessor:
+    def __init__(self, xarray_object: xr.DataArray | xr.Dataset) -> None:
+        self._object = xarray_object
+
+    fold = _on_self(fold)
+    regrid = _on_self(regrid)
+
+
+@xr.register_dataarray_accessor("fda")
+class DataArrayAccessor(_Accessor):
+    """`da.fda.f(...)` is `xfda.f(da, ...)`."""
+
+    plafm = _on_self(plafm)
+    plfm = _on_self(plfm)
+    concurrent_ridge = _on_self(concurrent_ridge)
+    gram = _on_self(gram)
+
+
+@xr.register_dataset_accessor("fda")
+class DatasetAccessor(_Accessor):
+    """On data, `ds.fda.f("y", "x")` is `xfda.f(ds["y"], ds["x"])`; on a fit, `xfda.f(fit, ...)`."""
+
+    plafm = _on_variables(plafm)
+    plfm = _on_variables(plfm)
+    concurrent_ridge = _on_variables(concurrent_ridge)
+    gram = _on_variables(gram)
+    from_ragged = _on_self(from_ragged)
+
+    predict = _on_self(methods.predict)
+    predict_interval = _on_self(methods.predict_interval)
+    residuals = _on_self(methods.residuals)
+    confint = _on_self(methods.confint)
+    extrapolation = _on_self(methods.extrapolation)
+    effect = _on_self(methods.effect)
+    slope = _on_self(methods.slope)
+    summary = _on_self(methods.summary)
+    cross_validate = _on_self(cross_validate)

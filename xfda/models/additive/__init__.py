@@ -1,0 +1,1 @@
+"""The partially linear additive functional model, and its linear special case."""

@@ -1,0 +1,67 @@
+"""`gram`: the additive model's kernel matrix."""
+
+from collections.abc import Hashable
+from functools import partial
+
+import xarray as xr
+
+from xfda.chunked import map_pairs
+from xfda.inputs.arrays import Sources, for_each
+from xfda.inputs.curves import PerCurve, curves_with_grids
+from xfda.inputs.design import build_design
+from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.pairs import pair_up
+from xfda.inputs.times import Duration
+from xfda.kernels import Gaussian, Linear
+from xfda.numerics.additive.basis import is_explicit
+from xfda.numerics.additive.gram import Factoring, factors, product
+
+
+def gram(
+    curves: Sources,
+    other: Sources | None = None,
+    *,
+    dim: PerCurve[Hashable] | None = None,
+    sample_dims: Dims | None = None,
+    kernel: PerCurve[Gaussian | Linear] = Gaussian(grid_scale=1, value_scale=1),  # noqa: B008
+    period: PerCurve[Duration | None] = None,
+) -> xr.DataArray:
+    """The kernel matrix Σ_ij = ∫∫ K((t, X_i(t)), (s, X_j(s))) dt ds, with the grid on [0, 1].
+
+    It is computed as a product of low-rank factors, to about 1e-13, and is lazy if the curves are.
+
+    Parameters
+    ----------
+    curves
+        One or several curves; the matrices of several are summed. A curve with a gap gives NaN.
+    other
+        The curves for the columns, whose sample dims get the suffix ``_2``; by default `curves`.
+    dim, sample_dims
+        The grid dim, and the dims that index samples. One of the two is enough.
+    kernel
+        A kernel with every scale given; by default the paper's.
+    period
+        The length of a cycle, for a grid that wraps around.
+
+    Examples
+    --------
+    >>> import xfda
+    >>> spectra = xfda.datasets.load_tecator().absorbance
+    >>> dict(xfda.gram(spectra, spectra[:5], dim="wavelength").sizes)
+    {'sample': 215, 'sample_2': 5}
+    """
+    predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
+    design = build_design(None, predictors, sample_dims=sample_dims)
+    terms = design.formula.curves
+    factorings = []
+    kernels = for_each(kernel, [term.name for term in terms], "kernel")
+    for term, grid, each in zip(terms, design.formula.grids, kernels, strict=True):
+        if not isinstance(each, Gaussian | Linear) or not is_explicit(each):
+            raise ValueError(
+                f"gram has no response to tune on, so the kernel of {term.name!r} needs every "
+                f"scale, as in Gaussian(grid_scale=1, value_scale=1); got {each!r}."
+            )
+        factorings.append(Factoring.of(term.name, each, grid.domain))
+    pairs = pair_up(design, other)
+    values = map_pairs(design.table, pairs.right, partial(factors, factorings), product)
+    return xr.DataArray(values, pairs.coords, pairs.dims, "gram", {"long_name": "kernel matrix"})
