@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import dask
 import pytest
 import xarray as xr
 from hypothesis import settings
@@ -18,3 +19,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs ../shared/data")
     return folder
+
+
+@pytest.fixture
+def no_compute():
+    """A context in which any dask computation fails."""
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("dask was asked to compute")
+
+    return lambda: dask.config.set(scheduler=refuse)

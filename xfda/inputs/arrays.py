@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.numerics.blocks import Array
+
 Source = xr.DataArray | str
 """An array, or the name of a coordinate (or, on a Dataset's accessor, of a variable)."""
 Sources = Source | Sequence[Source]
@@ -108,6 +110,25 @@ def labels_of(data: xr.DataArray | xr.Dataset, dim: Hashable) -> pd.Index | None
     if dim in data.xindexes:
         return data.xindexes[dim].to_pandas_index()
     return pd.Index(data.coords[dim].values) if dim in data.coords else None
+
+
+def plain_labels(variable: xr.Variable) -> Array:
+    """pandas' labels as a file can hold them: periods by their start, intervals by their middle."""
+    if isinstance(variable.dtype, np.dtype):
+        values = variable.values
+        if values.dtype.kind != "O" or not values.size or hasattr(values.flat[0], "calendar"):
+            return values
+        index = pd.Index(values.ravel(), tupleize_cols=False)
+    else:
+        index = variable.to_index()
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    elif isinstance(index, pd.IntervalIndex):
+        index = index.mid
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)
+    labels = index.to_numpy().reshape(variable.shape)
+    return labels.astype(str) if labels.dtype.kind == "O" else labels
 
 
 def _aligned_with(reference: Named, item: Named, dim: Hashable) -> Named:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xfda.chunked import Field
-from xfda.inputs.arrays import Named
+from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.times import is_dates
 
 MIN_DATES = 12
@@ -44,7 +44,9 @@ def date_runs(dates: Named, used: xr.Variable | None) -> xr.Variable | None:
     Runs of 0.35 n^0.6 dates (22 of 1,000) trade the correlation lost between runs against the
     degrees of freedom that their number gives.
     """
-    ranks, distinct = pd.factorize(dates.array.values, sort=True, use_na_sentinel=False)
+    ranks, distinct = pd.factorize(
+        plain_labels(dates.array.variable), sort=True, use_na_sentinel=False
+    )
     present = np.ones(len(distinct), bool)
     if used is not None and dates.dims[0] in used.dims:
         in_use = used.any([dim for dim in used.dims if dim not in dates.dims]).values

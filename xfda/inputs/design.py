@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.chunked import Field, Table
-from xfda.inputs.arrays import Named, aligned, coordinates, with_distinct_names
+from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
 from xfda.inputs.clusters import cluster_fields, date_coordinate, date_runs, group_codes
 from xfda.inputs.dims import Dims, cells_and_samples
 from xfda.inputs.grids import Grid
@@ -69,7 +69,9 @@ class Design:
     def cell_labels(self) -> xr.DataArray:
         """An array of nothing over the cells, with their labels."""
         cells = self.table.cells
-        labels = {dim: self.coords[dim].values for dim in cells if dim in self.coords}
+        labels = {
+            dim: plain_labels(self.coords.variables[dim]) for dim in cells if dim in self.coords
+        }
         return xr.DataArray(np.broadcast_to(0, tuple(cells.values())), labels, list(cells))
 
     @property

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.arrays import Named
+from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.times import Clock, Duration, as_length, is_times
 from xfda.inputs.values import Resampling
 from xfda.numerics.blocks import Array
@@ -149,7 +149,7 @@ class Grid:
         return Resampling(order[left], order[right], share)
 
     def describe(self) -> str:
-        labels = self.numbers if self.coordinate is None else self.coordinate.values
+        labels = self.numbers if self.coordinate is None else plain_labels(self.coordinate)
         return f"{labels[self.order[0]]} to {labels[self.order[-1]]}"
 
 

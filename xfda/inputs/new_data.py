@@ -16,6 +16,7 @@ from xfda.inputs.arrays import (
     labels_of,
     look_up,
     named,
+    plain_labels,
     with_distinct_names,
 )
 from xfda.inputs.design import check_grid_dims
@@ -111,7 +112,7 @@ def _cell_positions(
                 "Select the same cells in both."
             )
         return None
-    wanted = pd.Index(np.atleast_1d(new.coords[dim].values))
+    wanted = pd.Index(np.atleast_1d(plain_labels(new.variables[dim])))
     if size is not None and known.equals(wanted):
         return None
     if known.dtype.kind == wanted.dtype.kind == "f" and known.dtype != wanted.dtype:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.inputs.arrays import plain_labels
 from xfda.numerics.blocks import Array
 
 Duration = float | str | timedelta | np.timedelta64
@@ -67,17 +68,14 @@ def as_length(length: Duration, clock: Clock | None, what: str) -> float:
 
 def _seconds(variable: xr.Variable) -> tuple[str, Array, Array]:
     """The calendar, and whole and fractional seconds, kept apart so that neither is rounded."""
-    values = variable.values
-    if values.dtype.kind == "O" and hasattr(values[0], "calendar"):
+    values = plain_labels(variable)
+    if values.dtype.kind == "O":
         import cftime
 
         calendar = values[0].calendar
         micro = cftime.date2num(values, "microseconds since 1970-01-01", calendar)
         whole, rest = np.divmod(np.asarray(micro, np.int64), 10**6)
         return "standard" if calendar in _STANDARD else calendar, whole.astype(float), rest / 1e6
-    if values.dtype.kind == "O":
-        index = pd.Index(values)
-        values = (index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index).values
     kind, second = values.dtype.kind, np.timedelta64(1, "s")
     floored = values.astype(f"{kind}8[s]")
     whole = (floored - (np.datetime64(0, "s") if kind == "M" else 0 * second)) / second

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xfda.inputs.arrays import Named, Source, aligned, coordinates, look_up
+from xfda.inputs.arrays import Named, Source, aligned, coordinates, look_up, plain_labels
 from xfda.inputs.clusters import date_coordinate, group_codes
 from xfda.inputs.new_data import find_terms
 from xfda.models.methods import predict, regression_of, residuals
@@ -102,7 +102,9 @@ def _folds(
         )
     rank = rng.permutation(n_units)
     if dates is not None:
-        days = xr.Variable(dates.dims, pd.factorize(dates.array.values, sort=True)[0])
+        days = xr.Variable(
+            dates.dims, pd.factorize(plain_labels(dates.array.variable), sort=True)[0]
+        )
         first = np.full(n_units, np.inf)
         np.minimum.at(first, codes.ravel(), days.set_dims(sizes).values.ravel())
         rank = np.lexsort((rank, first)).argsort()

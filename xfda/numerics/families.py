@@ -11,7 +11,12 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.intervals import t_quantile
 
 Given = Mapping[str, Array]
-"""A block's named inputs, and "bandwidth" for quantiles."""
+"""A block's named inputs, and each cell's controls.
+
+While "tuning" is set, the curvature is its expected value (Fisher scoring): observed curvatures
+near zero make huge working residuals, which a tuned kernel would chase. Quantiles also need their
+"bandwidth", the "density" of the residuals at zero, and a "floor" for the curvature.
+"""
 
 _LARGEST_ETA = 200.0
 
@@ -26,6 +31,8 @@ class Local:
         Minus its first derivative in η, and its second.
     pearson, exposure
         Their sums' ratio estimates the dispersion.
+    density
+        For quantiles, its mean estimates the density of the residuals at zero.
     """
 
     deviance: Array
@@ -33,6 +40,7 @@ class Local:
     curvature: Array
     pearson: Array
     exposure: Array | float = 1.0
+    density: Array | float = 0.0
 
 
 class Family:
@@ -163,7 +171,8 @@ class Gamma(Poisson):
     def local(self, y: Array, eta: Array, given: Given) -> Local:
         log_ratio = np.clip(np.log(y) - eta, -_LARGEST_ETA, _LARGEST_ETA / 2)
         excess = np.expm1(log_ratio)
-        return Local(2 * (excess - log_ratio), excess, np.maximum(excess + 1, 1e-8), excess**2)
+        curvature = np.where(given.get("tuning", True), 1.0, np.maximum(excess + 1, 1e-8))
+        return Local(2 * (excess - log_ratio), excess, curvature, excess**2)
 
     def interval(
         self,
@@ -193,10 +202,13 @@ class Quantile(Family):
         level, h = given["quantile"], given["bandwidth"]
         scaled = (y - eta) / h
         below = special.expit(-scaled)
+        density, expected = below * (1 - below) / h, given["density"]
         # The floor changes the steps but not where they lead.
-        curvature = np.maximum(below * (1 - below), 1e-6) / h
+        curvature = np.where(
+            given["tuning"], expected, np.maximum(density, given["floor"] * expected)
+        )
         loss = h * (level * scaled - special.log_expit(scaled))
-        return Local(2 * loss, level - below, curvature, (level - below) ** 2, curvature)
+        return Local(2 * loss, level - below, curvature, (level - below) ** 2, curvature, density)
 
 
 FAMILIES = {

@@ -150,7 +150,8 @@ class Spectrum:
     def solve(self, penalty: Array) -> "Solution":
         shrinkage = 1 / (1 + self.values / penalty[:, None])
         residual = self.rotated * shrinkage
-        penalised = vecmat(matvec(self.vectors, residual / penalty[:, None]), self.spread)
+        representer = matvec(self.vectors, residual / penalty[:, None])
+        penalised = vecmat(representer, self.spread)
         loadings = self.problem.loadings
         return Solution(
             spectrum=self,
@@ -159,7 +160,7 @@ class Spectrum:
             fixed=loadings[..., -1] - matvec(loadings[..., :-1], penalised),
             penalised=penalised,
             rss=squared_norm(residual),
-            roughness=(residual * (self.rotated - residual)).sum(-1),
+            pull=vecmat(representer * penalty[:, None], self.problem.features),
             df_residual=self.problem.df - (1 - shrinkage).sum(-1),
         )
 
@@ -174,8 +175,8 @@ class Solution:
         α / (value + α) for each direction of the spectrum.
     fixed, penalised
         b and γ.
-    roughness
-        α γ′P⁻¹γ.
+    pull
+        α P⁻¹γ, whose product with γ is the penalty term.
     """
 
     spectrum: Spectrum
@@ -184,7 +185,7 @@ class Solution:
     fixed: Array
     penalised: Array
     rss: Array
-    roughness: Array
+    pull: Array
     df_residual: Array
 
 

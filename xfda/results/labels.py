@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
+from xfda.inputs.arrays import plain_labels
 from xfda.inputs.grids import Grid
 
 
@@ -45,7 +44,7 @@ class Entry:
 
     def coords(self) -> dict[Hashable, xr.Variable]:
         return {
-            axis.dim: plain(xr.Variable(axis.dim, coordinate.data, coordinate.attrs))
+            axis.dim: plain(xr.Variable(axis.dim, plain_labels(coordinate), coordinate.attrs))
             for axis in self.axes
             if isinstance(axis, Along) and (coordinate := axis.grid.coordinate) is not None
         }
@@ -72,15 +71,7 @@ def labelled(
 
 def plain(variable: xr.Variable) -> xr.Variable:
     """A coordinate that every backend can write: a NumPy dtype, simple attrs, no encoding."""
-    values = variable.values
-    if values.dtype.kind == "O" and values.size and not hasattr(values.flat[0], "calendar"):
-        index = pd.Index(values.ravel(), tupleize_cols=False)
-        index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-        index = index.mid if isinstance(index, pd.IntervalIndex) else index
-        as_array = np.asarray(index.values)
-        values = (as_array.astype(str) if as_array.dtype.kind == "O" else as_array).reshape(
-            values.shape
-        )
+    values = plain_labels(variable)
     if values.dtype.kind in "UT":
         values = values.astype(object)
     described = ("long_name", "standard_name", "axis", "positive")

@@ -60,6 +60,8 @@ def contents_of(formula: Formula, model: AdditiveModel, options: Mapping[str, An
     if model.family.name != "gaussian":
         entries["sigma"] = Entry((), "square root of the dispersion")
         entries["dispersion"] = Entry((), "dispersion")
+    if model.family.name == "quantile":
+        entries["bandwidth"] = Entry((), "smoothing of the check loss", formula.terms[0].units)
     shared: dict[str, tuple[Entry, Array]] = {}
     for i, (grid, basis) in enumerate(zip(formula.grids, model.bases, strict=True)):
         along = Along(grid)

@@ -248,6 +248,7 @@ def _without_crossing(found: xr.Dataset, *, descending: bool = False) -> xr.Data
         input_core_dims=[["quantile"]],
         output_core_dims=[["quantile"]],
         dask="parallelized",
+        output_dtypes=[float],
         dask_gufunc_kwargs={"allow_rechunk": True},
         keep_attrs=True,
     )

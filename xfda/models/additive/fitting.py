@@ -20,7 +20,7 @@ from xfda.models.additive.contents import contents_of, describe_kernel
 from xfda.numerics.additive.basis import curve_basis, has_value_scale, is_explicit
 from xfda.numerics.additive.fitting import AdditiveProcedure, SurveyProcedure
 from xfda.numerics.additive.model import AdditiveModel
-from xfda.numerics.additive.newton import Tuning
+from xfda.numerics.additive.tuning import Tuning
 from xfda.numerics.families import FAMILIES
 from xfda.numerics.screening import GapRule
 from xfda.results.format import build_fit, check_names

@@ -8,8 +8,9 @@ import numpy as np
 from xfda.kernels import Kernel
 from xfda.numerics.additive.basis import value_scaling
 from xfda.numerics.additive.model import AdditiveModel
-from xfda.numerics.additive.newton import Estimate, Tuning, estimate
+from xfda.numerics.additive.newton import Estimate, estimate
 from xfda.numerics.additive.passes import Training
+from xfda.numerics.additive.tuning import Tuning
 from xfda.numerics.additive.uncertainty import uncertainty
 from xfda.numerics.arrays import matvec, ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
@@ -54,7 +55,9 @@ class AdditiveProcedure:
         terms, curves, p = model.n_fixed, len(model.bases), model.prior.size
         rank = min(self.n_samples, terms + p) + terms
         shapes: dict[str, tuple[int, ...]] = {
-            **dict.fromkeys(["lam", "edf", "sigma", "dispersion", "r2", "xfda_df"], ()),
+            **dict.fromkeys(
+                ["lam", "edf", "sigma", "dispersion", "bandwidth", "r2", "xfda_df"], ()
+            ),
             **dict.fromkeys(["coef", "coef_se", "coef_df"], (terms,)),
             **dict.fromkeys(["p_effect", "p_nonlinear"], (curves,)),
             "coef_cov": (terms, terms),
@@ -131,6 +134,7 @@ class AdditiveProcedure:
             "edf": found.count - solution.df_residual,
             "sigma": np.sqrt(found.dispersion),
             "dispersion": found.dispersion,
+            "bandwidth": found.training.controls.get("bandwidth", np.zeros(len(count))),
             "r2": 1 - ratio(found.squared_error, response.cross[:, 0, 0], np.nan),
             "xfda_selection": np.stack([np.exp(grid) / count[:, None], criterion], axis=1),
             "xfda_coefficients": coefficients,

@@ -1,38 +1,27 @@
-"""Choosing the kernel and the penalty, and iterating where the response is not Gaussian.
+"""Estimation: least squares, iterated where the response is not Gaussian.
 
 Each Newton step is one pass that gathers a weighted least-squares problem. The kernel and penalty
 are tuned on that problem until the fit settles, and are then held so that it converges quickly.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from xfda.numerics.additive.passes import Fitness, Training
-from xfda.numerics.arrays import matvec, ratio, squared_norm
-from xfda.numerics.blocks import Array, Block, Samples, Sums, Together
-from xfda.numerics.coefficients import coefficients_of, lifted, project
-from xfda.numerics.mixture import tune_weights
+from xfda.numerics.additive.tuning import Tuning, tuned, working_problem
+from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.blocks import Array, Arrays, Samples, Together
+from xfda.numerics.coefficients import coefficients_of
 from xfda.numerics.moments import Moments
-from xfda.numerics.penalised import Problem, Solution, Spectrum
-from xfda.numerics.search import vertex
+from xfda.numerics.penalised import Solution, Spectrum
 from xfda.numerics.status import Status
 
-MAX_STEPS = 40
-TUNING_STEPS = 12
+MAX_STEPS = 80
+TUNING_STEPS = 14
 SETTLED = 0.05
 CONVERGED = 3e-4
 """Root mean square steps in the linear predictor. The error after a Newton step is its square."""
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """`lam` is a number or the name of a rule. Unless `tune_kernel`, every candidate weighs 1."""
-
-    lam: float | str
-    tune_kernel: bool
-    known_dispersion: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,9 +43,9 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     moments, sums, description = samples.reduce(training.newton_step).parts
     count = moments.count
     unit = ratio(Fitness(*sums.parts).weight, count, 1.0)
-    problem = _problem(training, moments, unit)
+    problem = working_problem(training, moments, unit)
     known = np.ones(samples.n_cells) if tuning.known_dispersion else None
-    weights, solution = _tuned(samples, training, tuning, problem, known, count, unit)
+    weights, solution = tuned(samples, training, tuning, problem, known, count, unit)
     status = np.where(problem.culprit >= 0, Status.COLLINEAR, Status.OK)
     status = np.where(problem.df < 3, Status.TOO_FEW_SAMPLES, status)
     first = Estimate(
@@ -75,140 +64,127 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     return _iterate(samples, first, tuning, moments)
 
 
-def _problem(training: Training, moments: Moments, unit: Array) -> Problem:
-    return Problem.of(moments, training.model.n_covariates, training.model.intercept, unit)
+@dataclass(frozen=True)
+class _Path:
+    """Where each cell stands, and the last point it accepted. A step that does harm is halved.
+
+    A point is (cells, 2, coefficients): the coefficients and their `Solution.pull`. Both are linear
+    along a step, so the objective is known exactly wherever the step is cut.
+    """
+
+    point: Array
+    accepted: Array
+    ceiling: Array
+    halvings: Array
+    comparable: Array
+
+    @classmethod
+    def starting_at(cls, solution: Solution) -> "_Path":
+        point = _point(solution)
+        return cls(
+            point,
+            point,
+            np.full(len(point), np.inf),
+            np.zeros(len(point)),
+            np.zeros(len(point), bool),
+        )
+
+    def objective(self, deviance: Array) -> Array:
+        return deviance + self.point.prod(1).sum(-1)
+
+    def overshot(self, deviance: Array) -> Array:
+        return (self.objective(deviance) > self.ceiling) & (self.halvings < 10)
+
+    def advance(self, solution: Solution, deviance: Array, held: Array, failed: Array) -> "_Path":
+        back = self.overshot(deviance)
+        point = _point(solution)
+        # Until a whole step is taken under the final penalty, only a clear rise counts.
+        comparable = self.comparable | (held & ~back & (self.halvings == 0))
+        lenient = 1.1 * self.objective(deviance) + point.prod(1).sum(-1)
+        ceiling = np.where(comparable, (1 + 1e-7) * self.objective(deviance), lenient)
+        point = np.where(back[:, None, None], (self.point + self.accepted) / 2, point)
+        return _Path(
+            np.where(failed[:, None, None], 0, point),
+            np.where(back[:, None, None], self.accepted, self.point),
+            np.where(back, self.ceiling, ceiling),
+            np.where(back, self.halvings + 1, 0),
+            comparable,
+        )
 
 
-def _tuned(
-    samples: Samples,
-    training: Training,
-    tuning: Tuning,
-    problem: Problem,
-    dispersion: Array | None,
-    count: Array,
-    unit: Array,
-) -> tuple[Array, Solution]:
-    """The kernel's weights, which sum to the number of curves, and the fit under them."""
-    model = training.model
-    weights = np.ones((samples.n_cells, model.prior.n_candidates))
-    if tuning.tune_kernel:
-        weights = tune_weights(problem, model.prior, dispersion)
-        weights = ratio(len(model.bases) * weights, weights.sum(-1, keepdims=True))
-    spectrum = Spectrum.of(problem, model.prior, weights)
-    if not isinstance(tuning.lam, str):
-        penalty = tuning.lam * np.maximum(count, 1)
-    elif tuning.lam == "loo":
-        penalty = _leave_one_out(samples, training, spectrum, unit)
-    else:
-        penalty = spectrum.select("reml" if tuning.lam == "reml" else "gcv", dispersion)
-    return weights, spectrum.solve(penalty)
-
-
-def _leave_one_out(samples: Samples, training: Training, spectrum: Spectrum, unit: Array) -> Array:
-    """One more pass prices every penalty: a left-out residual is e / (1 − leverage)."""
-    grid = spectrum.log_penalties(241)
-    problem, values = spectrum.problem, spectrum.values
-    gain = 1 / (values[..., None] + np.exp(grid)[:, None])
-    directions = lifted(problem, spectrum.directions(values.shape[1]))
-    effects = gain * (np.sqrt(values) * spectrum.rotated)[..., None]
-    flat = spectrum.solve(np.full(len(values), 1e300))
-    task = partial(_left_out, training, unit, flat, directions, gain, effects)
-    (errors,) = samples.reduce(task).parts
-    df = problem.df[:, None]
-    left = df - (values[..., None] * gain).sum(1)
-    return np.exp(vertex(grid, df * np.log(errors + 1e-300) + spectrum.barrier(left)))
-
-
-def _left_out(
-    training: Training,
-    unit: Array,
-    flat: Solution,
-    directions: Array,
-    gain: Array,
-    effects: Array,
-    block: Block,
-) -> Sums:
-    work = training.working(block)
-    problem, root = flat.spectrum.problem, np.sqrt(work.weights / unit[:, None])[..., None]
-    covariates = work.rows[..., : problem.centre.shape[1]] - problem.centre[:, None]
-    constant = np.ones((*block.shape, problem.whitener.shape[1] - covariates.shape[2]))
-    fixed = np.concatenate([constant, covariates], axis=2)
-    scores = project(work.rows, directions) * root
-    leverage = squared_norm(fixed @ problem.whitener * root)[..., None] + scores**2 @ gain
-    response = (work.rows[..., -1] - matvec(fixed, flat.fixed))[..., None] * root
-    residuals = (response - scores @ effects) / np.maximum(1 - leverage, 1e-6)
-    return Sums(((residuals**2).sum(1),))
+def _point(solution: Solution) -> Array:
+    coefficients = coefficients_of(solution)
+    pull = np.zeros_like(coefficients)
+    pull[:, -solution.pull.shape[1] :] = solution.pull
+    return np.stack([coefficients, pull], axis=1)
 
 
 def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: Moments) -> Estimate:
     training, solution, weights = first.training, first.solution, first.kernel_weights
     model, count, unit = training.model, first.count, first.unit
     is_quantile = model.family.name == "quantile"
-    failed = first.status != Status.OK
-    scale = np.sqrt(first.dispersion) + 1e-150 if is_quantile else np.ones(len(count))
-    bandwidth = 0.6 * scale
-    previous = coefficients = coefficients_of(solution)
-    ceiling = np.full(len(count), np.inf)
-    held = np.full(len(count), not tuning.tune_kernel and not isinstance(tuning.lam, str))
-    held &= not is_quantile
-    halvings = np.zeros(len(count))
+    failed, ones = first.status != Status.OK, np.ones(len(count))
+    scale = np.sqrt(first.dispersion) + 1e-100 if is_quantile else ones
+    smoothing = {"bandwidth": 0.6 * scale, "density": 0.35 / scale} if is_quantile else {}
+    held = np.full(
+        len(count), not (tuning.tune_kernel or isinstance(tuning.lam, str) or is_quantile)
+    )
+    path, floor = _Path.starting_at(solution), 0.02 * ones
 
     for step in range(MAX_STEPS):
-        training = replace(training, coefficients=coefficients, bandwidth=bandwidth)
+        coefficients = path.point[:, 0]
+        training = replace(
+            training,
+            coefficients=coefficients,
+            controls={"tuning": ~held, "floor": floor, **smoothing},
+        )
         moments, sums = samples.reduce(training.newton_step).parts
         fitness = Fitness(*sums.parts)
         deviance = fitness.deviance / unit
-        overshot = (deviance > ceiling) & (halvings < 8)
         dispersion = ratio(fitness.pearson * count, fitness.exposure * solution.df_residual, 1.0)
-        dispersion = np.ones(len(count)) if tuning.known_dispersion else dispersion + 1e-300
+        dispersion = ones if tuning.known_dispersion else dispersion + 1e-200
 
-        problem = _problem(training, moments, unit)
-        penalty, roughness = solution.penalty, solution.roughness
-        if not (held | overshot).all():
-            tuned, candidate = _tuned(samples, training, tuning, problem, dispersion, count, unit)
-            weights = np.where((held | overshot)[:, None], weights, tuned)
-            penalty = np.where(held | overshot, penalty, candidate.penalty)
-        if (held | overshot).any():
-            candidate = Spectrum.of(problem, model.prior, weights).solve(penalty)
-        solution, proposal = candidate, coefficients_of(candidate)
+        problem, penalty = working_problem(training, moments, unit), solution.penalty
+        overshot = path.overshot(deviance)
+        keep = held | overshot
+        if not keep.all():
+            fresh, solution = tuned(samples, training, tuning, problem, dispersion, count, unit)
+            weights = np.where(keep[:, None], weights, fresh)
+            penalty = np.where(keep, penalty, solution.penalty)
+        if keep.any():
+            solution = Spectrum.of(problem, model.prior, weights).solve(penalty)
 
         # Measured under the first pass's weights too, since separation drives the working
         # weights of the samples that it moves to zero.
-        change = proposal - coefficients
+        change = coefficients_of(solution) - coefficients
         moved, drift = (_root_mean_square(m, change) / scale for m in (moments, first_moments))
-        converged = held & ~overshot & (moved < CONVERGED) & (drift < 30 * CONVERGED)
+        converged = held & ~overshot & (np.maximum(moved, drift / 30) < CONVERGED)
         if (converged | failed).all():
-            coefficients = proposal
             break
-
-        # A step that leaves the deviance above the last objective went too far. While the
-        # objective itself is being tuned, only a clear excess counts.
-        objective = (deviance + roughness) * np.where(held, 1 + 1e-9, 1.1)
-        ceiling = np.where(overshot, ceiling, objective)
-        halvings = np.where(overshot, halvings + 1, 0)
-        halved = (coefficients + previous) / 2
-        previous = np.where(overshot[:, None], previous, coefficients)
-        coefficients = np.where(overshot[:, None], halved, proposal)
-        coefficients = np.where(failed[:, None], 0, coefficients)
+        path = path.advance(solution, deviance, held, failed)
+        floor = np.clip(floor * np.where(overshot, 2, np.where(held, 0.3, 1)), 1e-6, 1)
         settled = (moved < SETTLED) & ~overshot
         if is_quantile:
-            target = _bandwidth(fitness, count - solution.df_residual, count, scale)
-            settled &= bandwidth < 1.2 * target
-            narrowed = np.maximum(bandwidth / 2, np.minimum(target, bandwidth))
-            bandwidth = np.where(held | overshot | settled, bandwidth, narrowed)
+            narrowed, sigma = _narrowed(smoothing, fitness, count - solution.df_residual, count)
+            settled &= narrowed["bandwidth"] > 0.8 * smoothing["bandwidth"]
+            smoothing = {
+                name: np.where(keep | settled, smoothing[name], narrowed[name])
+                for name in smoothing
+            }
+            scale = np.where(keep, scale, sigma)
         held = held | settled | (step >= TUNING_STEPS)
 
     status = np.where(converged, Status.OK, Status.NOT_CONVERGED)
     if model.family.name in ("binomial", "poisson"):
         # Below 2 log 2, the deviance of 0/1 data leaves no sample on the wrong side.
         perfect = tuning.known_dispersion & isinstance(tuning.lam, str) & (deviance < 2 * np.log(2))
-        runaway = ~converged & (moved < drift / 30)
+        runaway = ~converged & ((moved < drift / 30) | (deviance < 1e-6))
         status = np.where(
-            perfect | runaway | (~converged & (deviance < 1e-6)), Status.SEPARATED, status
+            perfect | runaway | (fitness.exposure * 1e-9 > moments.weight), Status.SEPARATED, status
         )
     return replace(
         first,
-        training=replace(training, coefficients=coefficients),
+        training=replace(training, coefficients=coefficients_of(solution)),
         solution=solution,
         kernel_weights=weights,
         dispersion=dispersion,
@@ -225,12 +201,19 @@ def _root_mean_square(moments: Moments, coefficients: Array) -> Array:
     return np.sqrt(mean**2 + np.maximum(ratio(squares, moments.weight), 0))
 
 
-def _bandwidth(fitness: Fitness, edf: Array, count: Array, scale: Array) -> Array:
-    """The smoothing of the check loss: its standard deviation is σ((edf + log n)/n)^0.4.
+def _narrowed(
+    smoothing: Arrays, fitness: Fitness, edf: Array, count: Array
+) -> tuple[Arrays, Array]:
+    """The next smoothing of the check loss, and the residuals' scale σ.
 
-    σ comes from the residuals' geometric mean, which outliers do not inflate.
+    It narrows by steps towards a standard deviation of σ((edf + log n)/n)^0.4. σ comes from the
+    residuals' geometric mean, which outliers do not inflate.
     """
     geometric = 1.89 * np.exp(ratio(fitness.log_error, fitness.weight))
-    sigma = np.maximum(geometric, 0.05 * ratio(fitness.absolute_error, fitness.weight))
-    n = np.maximum(count, 2)
-    return np.maximum(0.55 * sigma * ((np.abs(edf) + np.log(n)) / n) ** 0.4, 1e-6 * scale)
+    sigma = np.maximum(geometric, 0.01 * ratio(fitness.absolute_error, fitness.weight)) + 1e-100
+    n, bandwidth = np.maximum(count, 2), smoothing["bandwidth"]
+    target = 0.55 * sigma * ((np.abs(edf) + np.log(n)) / n) ** 0.4
+    narrowed = np.clip(target, bandwidth / 3, bandwidth)
+    # Narrowing raises the density by at most this factor, and too high a guess only slows a step.
+    density = ratio(fitness.density, fitness.weight) * bandwidth / narrowed
+    return {"bandwidth": narrowed, "density": np.maximum(density, smoothing["density"] / 4)}, sigma

@@ -1,6 +1,6 @@
 """What the passes over the training data compute in each block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class Fitness(NamedTuple):
     deviance: Array
     pearson: Array
     exposure: Array
+    density: Array
     squared_error: Array
     absolute_error: Array
     log_error: Array
@@ -64,7 +65,7 @@ class Training:
     state: Arrays
     response_name: str
     coefficients: Array | None = None
-    bandwidth: Array | None = None
+    controls: Arrays = field(default_factory=dict)
 
     def working(self, block: Block) -> Working:
         model, family, first = self.model, self.model.family, self.coefficients is None
@@ -89,8 +90,7 @@ class Training:
             description = Together((totals, Moments.of_rows(observed[..., None], weights), *ranges))
         else:
             eta = np.where(used, linear_predictor(rows, self.coefficients) + offset, 0)
-            if self.bandwidth is not None:
-                given["bandwidth"] = self.bandwidth[:, None]
+            given |= {name: values[:, None] for name, values in self.controls.items()}
             local = family.local(y, eta, given)
         rows[..., -1] = eta - offset + local.score / local.curvature
         return Working(
@@ -102,7 +102,7 @@ class Training:
         work = self.working(block)
         error = np.abs(work.observed - work.fitted)
         local = work.local
-        terms = (1.0, local.deviance, local.pearson, local.exposure, error**2, error)
+        terms = (1.0, local.deviance, local.pearson, local.exposure, local.density, error**2, error)
         sums = [(work.prior_weights * term).sum(-1) for term in (*terms, np.log(error + 1e-300))]
         parts = Moments.of_rows(work.rows, work.weights), Sums(tuple(sums))
         return Together(parts if work.description is None else (*parts, work.description))

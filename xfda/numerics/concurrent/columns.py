@@ -60,7 +60,7 @@ def centred_columns(block: Block, centre: Array, unit: Array) -> tuple[list[Arra
 def combine(matrix: Array, columns: list[Array]) -> list[Array]:
     """Σ_j matrix[i, j] · columns[j] for each i; the matrix is (i, j, cells, points)."""
     if len(columns) > 4:
-        stacked = np.stack([column.mT for column in columns], axis=-2)
+        stacked = np.stack([column.mT for column in np.broadcast_arrays(*columns)], axis=-2)
         products = np.ascontiguousarray(np.moveaxis(matrix, (0, 1), (-2, -1))) @ stacked
         return list(np.moveaxis(products, 2, 0).mT)
     results = []

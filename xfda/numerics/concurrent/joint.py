@@ -16,9 +16,6 @@ from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.quadrature import Domain
 from xfda.numerics.search import minimise
 
-LOG_SMOOTHING = np.linspace(-8, 24, 17)
-"""Relative to a typical point's information on the term."""
-
 
 @dataclass(frozen=True)
 class Joint:
@@ -127,7 +124,10 @@ class Joint:
                 scores[:, trial] = misfit + factor.log_determinant - rank * log
             return scores
 
-        grid = np.broadcast_to(LOG_SMOOTHING, (len(logs), len(LOG_SMOOTHING)))
+        # Relative to a typical point's information, m⁴ leaves a straight line; more than e²⁴
+        # would drown the data in rounding errors.
+        grid = np.linspace(-8, min(4 * np.log(len(domain.points)), 24), 15)
+        grid = np.broadcast_to(grid, (len(logs), len(grid)))
         for term in [*range(len(self.index))] * min(len(self.index), 2):
             logs[:, term] = minimise(partial(score, term), grid, zooms=1)
         smoothing = np.tensordot(typical * np.exp(logs), roughness, 1)

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+from scipy.optimize import minimize_scalar
+
+import xfda
+from tests.factories import assert_same, assert_same_fit, concurrent, curves
+from tests.oracles import trapezoid_weights
+
+
+def gappy(n=40, points=9):
+    data = curves(n, points)
+    rng = np.random.default_rng(5)
+    data["v"] = 50 * (data.x + rng.normal(size=data.x.shape))
+    for name in ("u", "x"):
+        data[name] = data[name].where(rng.random(data.x.shape) > 0.1)
+    return data
+
+
+def at_each_point(data):
+    """The complete cases of u ~ 1 + x + v + z at each t."""
+    for t in range(data.sizes["t"]):
+        x = np.column_stack([np.ones_like(data.z), data.x[:, t], data.v[:, t], data.z])
+        keep = ~np.isnan(x).any(1) & data.u[:, t].notnull().values
+        yield t, x[keep], data.u.values[keep, t], (data.w / data.w.mean()).values[keep]
+
+
+def fit_three(data, **options):
+    return data.fda.concurrent_ridge("u", ["x", "v", "z"], dim="t", weights="w", **options)
+
+
+@pytest.mark.parametrize("lam", [0, 1e-3, 0.1, 50])
+def test_the_papers_formula(lam):
+    data = xfda.datasets.simulate_concurrent(100, rng=0)
+    fit = data.y.fda.concurrent_ridge(data.x, dim="t", lam=lam, intercept=False)
+    x, y = data.x.values[:, 1:], data.y.values[:, 1:]
+    np.testing.assert_allclose(
+        fit.coef[0, 1:], (x * y).sum(0) / ((x * x).sum(0) + lam), 1e-12, 1e-14
+    )
+    assert fit.coef[0, 0] == 0
+    assert np.isnan(fit.coef_se[0, 0])
+
+
+def test_several_predictors_with_weights_and_gaps_match_dense_solves():
+    data = gappy()
+    lam = xr.DataArray([30.0, 2.0], {"term": ["v", "x"]})
+    robust, model = fit_three(data, lam=lam), fit_three(data, lam=lam, se="model")
+    for t, x, y, w in at_each_point(data):
+        gram = x.T @ (w[:, None] * x)
+        ridge = np.linalg.inv(gram + np.diag([0, 2, 30, 0]))
+        np.testing.assert_allclose(robust.coef[:, t], ridge @ x.T @ (w * y), 1e-10)
+        assert robust.edf[t] == pytest.approx(np.trace(ridge @ gram))
+        assert robust.n_obs[t] == len(y)
+        total = w @ (y - np.average(y, weights=w)) ** 2
+        assert robust.r2[t] == pytest.approx(
+            1 - w @ (y - x @ robust.coef[:, t].values) ** 2 / total
+        )
+
+        influence = np.linalg.solve(gram, x.T * w)
+        errors = y - x @ influence @ y
+        variance = w @ errors**2 / (len(y) - 4)
+        np.testing.assert_allclose(robust.coef_debiased[:, t], influence @ y, 1e-10)
+        np.testing.assert_allclose(
+            model.coef_se[:, t] ** 2, variance * np.diag(np.linalg.inv(gram))
+        )
+        hc2 = influence**2 @ (errors**2 / (1 - np.diag(x @ influence)))
+        np.testing.assert_allclose(robust.coef_se[:, t] ** 2, hc2)
+
+
+@pytest.mark.parametrize("rule", ["gcv", "loo", "pointwise"])
+def test_each_rule_picks_the_dense_minimum(rule):
+    data = gappy(25, 5)
+    data["u"] = data.u + 2 * np.random.default_rng(0).normal(size=data.u.shape)
+    fit = fit_three(data, lam=rule)
+
+    def scores(factor):
+        found = []
+        for t, x, y, w in at_each_point(data):
+            lam = fit.lam.isel(t=t, missing_dims="ignore").values * np.exp(factor)
+            hat = x @ np.linalg.solve(x.T @ (w[:, None] * x) + np.diag(lam), x.T * w)
+            rest = 1 - (np.diag(hat) if rule == "loo" else np.trace(hat) / len(y))
+            found.append(w @ ((y - hat @ y) / rest) ** 2)
+        return np.array(found)
+
+    if rule == "pointwise":
+        trials = [scores(factor) for factor in np.linspace(-6, 6, 49)]
+        assert (scores(0) <= np.min(trials, axis=0) * (1 + 1e-4)).all()
+    else:
+        best = minimize_scalar(lambda f: scores(f) @ trapezoid_weights(data.t), bounds=(-6, 6)).x
+        assert best == pytest.approx(0, abs=0.02)
+    assert_same_fit(fit_three(data, lam=fit.lam), fit)
+
+
+def test_many_levels_match_least_squares():
+    data = curves(90, 5)
+    data["group"] = "sample", [f"g{i % 9}" for i in range(90)]
+    fit = data.fda.concurrent_ridge("u", ["group", "x"], dim="t", lam=0)
+    x = np.column_stack([np.ones(90), np.eye(9)[np.arange(90) % 9, 1:], data.x[:, 2]])
+    influence = np.linalg.pinv(x)
+    errors = data.u.values[:, 2] - x @ influence @ data.u.values[:, 2]
+    np.testing.assert_allclose(fit.coef[:, 2], influence @ data.u.values[:, 2])
+    np.testing.assert_allclose(
+        fit.coef_se[:, 2] ** 2, influence**2 @ (errors**2 / (1 - np.diag(x @ influence)))
+    )
+    np.testing.assert_allclose(fit.fda.residuals(data)[:, 2], errors, atol=1e-12)
+
+
+def test_intervals_match_ordinary_least_squares():
+    data = curves(30, 5)
+    fit = concurrent(data, se="model", lam=5)
+    x, y = np.column_stack([np.ones(30), data.x[:, 1], data.z]), data.u.values[:, 1]
+    hat = x @ np.linalg.pinv(x)
+    half = stats.t.ppf(0.95, 27) * np.sqrt(np.sum((y - hat @ y) ** 2) / 27 * (1 + np.diag(hat)))
+    found = fit.fda.predict_interval(data, confidence=0.9)
+    np.testing.assert_allclose(found.upper[:, 1], hat @ y + half)
+    assert_same(found.prediction, fit.fda.predict(data))
+
+
+def test_gls_is_dense_generalised_least_squares():
+    n, points = 30, 6
+    data = curves(n, points)
+    data["u"] = data.u + np.random.default_rng(1).normal(size=(n, points)).cumsum(1)
+    x = np.stack([np.ones((n, points)), data.x.values], axis=-1)
+    e = np.array(
+        [
+            y - a @ np.linalg.lstsq(a, y)[0]
+            for a, y in zip(x.swapaxes(0, 1), data.u.values.T, strict=True)
+        ]
+    )
+    carry = (e[1:] * e[:-1]).sum(1) / (e[:-1] ** 2).sum(1)
+    whiten = np.eye(points) - np.diag(carry, -1)
+    whiten /= np.sqrt(((whiten @ e) ** 2).sum(1) / np.r_[n - 2, [n - 3] * (points - 1)])[:, None]
+    design = np.einsum("st,ntj->nsjt", whiten, x).reshape(n * points, -1)
+    expected = np.linalg.lstsq(design, (data.u.values @ whiten.T).ravel())[0]
+    fit = data.fda.concurrent_ridge("u", "x", dim="t", lam=0, gls=True, se="model")
+    np.testing.assert_allclose(fit.coef.values.ravel(), expected, 1e-6)
+    np.testing.assert_allclose(
+        fit.coef_se.values.ravel() ** 2, np.diag(np.linalg.inv(design.T @ design)), 1e-6
+    )
+    assert fit.edf.sum() == pytest.approx(2 * points)
+
+
+def test_smoothing_lowers_the_error_and_its_standard_error():
+    data = curves(40, 101, noise=1)
+    rough, smooth = concurrent(data), concurrent(data, smooth=True)
+    errors = [
+        abs(fit.coef.sel(term="x") - 1 - np.sin(4 * data.t)).mean() for fit in (rough, smooth)
+    ]
+    assert errors[1] < errors[0] / 2
+    assert smooth.coef_se.mean() < rough.coef_se.mean() / 2
+
+
+def test_a_periodic_smooth_has_no_seam():
+    data = curves(30, 24, noise=1).assign_coords(t=np.arange(24))
+    fit = concurrent(data, smooth=True, period=24)
+    turned = concurrent(data.assign_coords(t=(data.t + 7) % 24), smooth=True, period=24)
+    assert_same(turned.coef, fit.coef.values, 1e-5)
+
+
+def test_a_point_with_too_few_cases_is_nan():
+    data = curves()
+    data["u"][2:, 4] = np.nan
+    for fit in (concurrent(data), concurrent(data, smooth=True, gls=True)):
+        assert fit.coef.isnull().sum("term").values.tolist() == [0] * 4 + [3] + [0] * 16
+        assert fit.n_obs[4] == 2
+
+
+def test_the_global_test_agrees_with_the_band():
+    data = curves(50)
+    data["u"] = 0.07 * data.x + np.random.default_rng(0).normal(size=data.x.shape).cumsum(1) / 4
+    fit = concurrent(data)
+    p = fit.fda.summary().to_dataframe().p_value["x"]
+    band = fit.fda.confint(confidence=1 - p, simultaneous=True).sel(term="x")
+    assert np.maximum(band.lower, -band.upper).max() == pytest.approx(0, abs=1e-4)
