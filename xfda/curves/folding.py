@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
@@ -11,7 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xfda.curves.ragged import Layout, lay_out
+from xfda.curves.rearranging import Layout, lay_out
+from xfda.inputs.arguments import one_of
+from xfda.warning import warn
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
@@ -75,8 +76,7 @@ def fold(
     >>> fold(rain, start="10-01").sel(year=2001).values
     array([ 0,  1,  2,  3,  4,  5,  6,  7,  8,  9, 10, 11])
     """
-    if by not in _CYCLES:
-        raise ValueError(f"by must be one of {list(_CYCLES)}, not {by!r}.")
+    one_of(by, _CYCLES, "by")
     if isinstance(series, xr.Dataset):
         return _fold(series, dim, by, start)
     key = object()
@@ -176,11 +176,10 @@ def _read_times(ds: xr.Dataset, dim: Hashable) -> _Times:
         index = index.tz_localize(None)
         repeated = index[source].duplicated()
         if repeated.any():
-            warnings.warn(
+            warn(
                 f"{repeated.sum()} values along {dim!r} are left out: they repeat a local time "
                 "when the clocks go back. To keep them, convert the times to a fixed offset: "
-                f"series.assign_coords({dim}=series.indexes[{dim!r}].tz_convert('UTC')).",
-                stacklevel=4,
+                f"series.assign_coords({dim}=series.indexes[{dim!r}].tz_convert('UTC'))."
             )
         source = source[~repeated]
         index = index.as_unit("us")

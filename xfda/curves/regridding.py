@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xfda.curves.ragged import missing_value, plain, rechunk_along, replace_variables
+from xfda.curves.rearranging import missing_value, rechunk_along, replace_variables, unwrapped
 from xfda.numerics.regridding import interpolate_linear, interpolate_nearest
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
@@ -61,14 +61,14 @@ def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: A
         return curves
 
     source = _find_coordinate(data, coord, dim)
-    name, points = source.name, plain(source.variable)
+    name, points = source.name, unwrapped(source.variable, source.name)
     attrs = dict(points.attrs)
     labels = _check_grid(grid)
     points, targets = _as_numbers(name, points, labels)
     points = rechunk_along(points, dim, data.sizes[dim])
     data = data.drop_vars([name, dim, attrs.pop("bounds", None)], errors="ignore")
     variables = {
-        key: _interpolate(plain(variable), points, targets, dim, name)
+        key: _interpolate(unwrapped(variable, key), points, targets, dim, name)
         for key, variable in data.variables.items()
         if dim in variable.dims
     }
