@@ -1,0 +1,113 @@
+"""Measuring how each curve departs from the median curve, and judging those measures."""
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from xfda.numerics.arrays import ratio, squared_norm
+from xfda.numerics.blocks import Array, Arrays, Block
+from xfda.numerics.screening import GapRule, screen
+
+MIN_CURVES = 5
+"""Fewer curves than this say too little about what is usual."""
+
+N_MEASURES = 4
+"""A curve's level, swing and roughness, and the rounding error that they may carry."""
+
+FALSE_ALARM = 0.05
+"""The nominal chance that the default threshold flags any curve of a clean Gaussian sample."""
+
+_MAD_EFFICIENCY = 0.3675
+"""The degrees of freedom that each Gaussian value gives its median absolute deviation."""
+
+
+def median(values: Array) -> Array:
+    """Along the last axis, which is kept, passing over NaN; NaN if there is nothing else."""
+    ascending = np.sort(values)
+    count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+    low, high = (np.take_along_axis(ascending, i, -1) for i in ((count - 1) // 2, count // 2))
+    return (low + high) / 2
+
+
+def point_medians(block: Block) -> Arrays:
+    """The block's samples are grid points, with "values" (cells, points, *curves)."""
+    return {"median": median(block.named["values"].reshape(*block.shape, -1))[..., 0]}
+
+
+def measure_departures(rule: GapRule, precision: float, block: Block) -> Arrays:
+    """(cells, samples, N_MEASURES) from the state "median"; NaN for a curve that is not usable.
+
+    `precision` is the relative rounding error of the stored values.
+    """
+    centre = block.state["median"]
+    screened = screen(block.curves, [rule], [centre])
+    values = screened.curves[0]
+    # Where no curve has a value, screening leaves the interpolated departure itself.
+    departure = values - np.nan_to_num(centre)[:, None]
+    weights = rule.domain.weights * ~np.isnan(centre)
+    weights = ratio(weights, weights.sum(-1, keepdims=True))[..., None]
+    level = departure @ weights
+    departure -= level
+    steps = np.diff(departure)
+    squared_steps = squared_norm(steps)
+    if rule.domain.periodic:
+        squared_steps += (departure[..., 0] - departure[..., -1]) ** 2
+    measures = [
+        level[..., 0],
+        np.sqrt(departure**2 @ weights)[..., 0],
+        np.sqrt(squared_steps / departure.shape[-1]),
+        4 * precision * np.abs(values).max(-1),
+    ]
+    return {"measures": np.where(screened.usable[..., None], np.stack(measures, -1), np.nan)}
+
+
+def judge(threshold: float | None, block: Block) -> Arrays:
+    """Scores and flags from each cell's "measures", (cells, 1, *curves, N_MEASURES)."""
+    measures = block.named["measures"]
+    level, swing, roughness, rounding = np.moveaxis(
+        measures.reshape(len(measures), -1, N_MEASURES), -1, 0
+    )
+    count = np.count_nonzero(~np.isnan(level), axis=-1, keepdims=True)
+    rounding = rounding + median(rounding)
+    # Swing and roughness are roots of χ²-like sums, and their own roots are nearly Gaussian.
+    roots = (np.sqrt(_without_rounding(measure, rounding)) for measure in (swing, roughness))
+    shape = np.maximum(*(_robust_score(root, count, skewed=True) for root in roots))
+    magnitude = _robust_score(_without_rounding(level, rounding), count, skewed=False)
+    limit = default_threshold(count) if threshold is None else np.full(count.shape, threshold)
+    too_far, misshapen = np.abs(magnitude) > limit, shape > limit
+    found = {
+        "outlier": too_far | misshapen,
+        "magnitude_outlier": too_far,
+        "shape_outlier": misshapen,
+        "magnitude_score": magnitude,
+        "shape_score": shape,
+    }
+    found = {name: values.reshape(measures.shape[:-1]) for name, values in found.items()}
+    return found | {"threshold": limit}
+
+
+def default_threshold(count: Array) -> Array:
+    """Student's quantile that shares `FALSE_ALARM` among `count` curves with four tails each."""
+    enough = np.where(count < MIN_CURVES, np.nan, count)
+    return -stdtrit(_MAD_EFFICIENCY * enough, FALSE_ALARM / (4 * enough))
+
+
+def _without_rounding(measure: Array, rounding: Array) -> Array:
+    """Curves that are alike but for rounding must not be ranked by it."""
+    centre = median(measure)
+    return np.where(np.abs(measure - centre) <= rounding, centre, measure)
+
+
+def _robust_score(measure: Array, count: Array, *, skewed: bool) -> Array:
+    """Standard deviations from the median, estimated by the median absolute deviation.
+
+    If `skewed`, the median of the deviations above the median counts where it is larger. Where
+    the estimate is zero because most curves are alike, the mean absolute deviation stands in.
+    """
+    deviation = measure - median(measure)
+    distance = np.abs(deviation)
+    scale = median(distance)
+    if skewed:
+        scale = np.fmax(scale, median(np.where(deviation >= 0, deviation, np.nan)))
+    mean_distance = ratio(np.nansum(distance, -1, keepdims=True), count)
+    scale = np.where(scale > 0, scale / ndtri(0.75), mean_distance * np.sqrt(np.pi / 2))
+    return np.where(count < MIN_CURVES, np.nan, deviation / np.where(scale > 0, scale, 1))
