@@ -1,0 +1,126 @@
+"""Least-squares shifts onto a template, and the template as the mean of the shifted curves.
+
+The template is moved rather than the curves, so that trying every shift on every curve is a
+matrix product, and the best of all shifts is found, not merely the nearest good one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums
+from xfda.numerics.gaps import has_gaps
+from xfda.numerics.screening import GapRule, survey_curves
+from xfda.numerics.search import vertex
+from xfda.numerics.survey import without_wild
+from xfda.numerics.warping import Reading, bridged, completed, warped
+
+MAX_PASSES = 20
+
+TOLERANCE = 1e-3
+"""The template has settled once no point of it moves by this share of its range."""
+
+_TRIALS_EACH_WAY = (32, 256)
+"""The least and the most. Between these, trial shifts are half a mean grid step apart."""
+
+
+@dataclass(frozen=True)
+class ShiftSearch:
+    """Finds shifts of at most `limit`, a share of the domain."""
+
+    rule: GapRule
+    limit: float
+
+    @cached_property
+    def trials(self) -> Array:
+        """The shifts to try, with one beyond each limit for the parabola to rest on."""
+        count = int(np.clip(2 * self.limit * (len(self.rule.domain.points) - 1), *_TRIALS_EACH_WAY))
+        return np.arange(-count - 1, count + 2) * self.limit / count
+
+    def best_shifts(self, values: Array, templates: Array) -> Array:
+        """The δ that minimises the mean of (x(s) − μ(s − δ))² over the s where both are known.
+
+        `values` is (cells, samples, points) and `templates` (cells, points). NaN if there is no
+        such s.
+        """
+        domain = self.rule.domain
+        reading = Reading(domain, domain.points - self.trials[:, None])
+        overlap = reading.inside() * domain.weights
+        shifts = np.empty(values.shape[:2])
+        for cell, template in enumerate(bridged(templates, domain)):
+            known = ~np.isnan(templates[cell])
+            weights = overlap if known.all() else overlap * reading(known.astype(float))
+            centre = template.mean()
+            errors = self._errors(values[cell] - centre, reading(template - centre), weights)
+            found = vertex(np.broadcast_to(self.trials, errors.shape), np.nan_to_num(errors, nan=1))
+            shifts[cell] = np.where(np.isnan(errors).all(-1), np.nan, found)
+        return np.clip(shifts, -self.limit, self.limit)
+
+    def _errors(self, values: Array, moved: Array, weights: Array) -> Array:
+        """(samples, trials) mean squares, scaled to be at most about 1; NaN without overlap."""
+        seen = np.ones((1, values.shape[-1]))
+        if has_gaps(values):
+            seen, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
+        squares = values**2 @ weights.T + seen @ (weights * moved**2).T
+        errors = ratio(squares - values @ (2 * weights * moved).T, seen @ weights.T, np.nan)
+        size = 2 * (np.abs(values).max(-1, keepdims=True) ** 2 + np.abs(moved).max() ** 2)
+        # Among shifts that fit equally well but for rounding, as for a flat curve, take the least.
+        return errors / np.where(size > 0, size, 1) + 1e-10 * np.abs(self.trials)
+
+    def align(self, values: Array, mean_curve: Array, template: Array, *, hold: bool) -> Arrays:
+        """The curves on the template, with their "offset" and "warp"."""
+        filled, usable = completed(values, mean_curve, self.rule)
+        shifts = np.where(usable, self.best_shifts(values, template), np.nan)
+        warps = self.rule.domain.points + shifts[..., None]
+        found = warped(filled, warps, ~np.isnan(shifts), self.rule.domain, hold=hold)
+        return found | {"offset": shifts}
+
+
+def align_by_shifts(search: ShiftSearch, hold: bool, block: Block) -> Arrays:
+    state = block.state
+    return search.align(block.curves[0], state["mean_curve"], state["template"], hold=hold)
+
+
+@dataclass(frozen=True)
+class Procrustes:
+    """The procedure that aligns the curves to their mean, and averages again, until it settles."""
+
+    search: ShiftSearch
+
+    def blank(self) -> Arrays:
+        nothing = np.full(len(self.search.rule.domain.points), np.nan)
+        return {"mean_curve": nothing, "template": nothing}
+
+    def __call__(self, samples: Samples) -> Arrays:
+        domain = self.search.rule.domain
+        n_curves, (extent,) = survey_curves(samples, [self.search.rule])
+        templates = extent.mean_curve.copy()
+        moving = np.flatnonzero(n_curves)
+        for _ in range(MAX_PASSES):
+            if not moving.size:
+                break
+            before = templates[moving]
+            statistic = partial(
+                _aligned_sums, self.search, extent.mean_curve[moving], extent.fences[moving], before
+            )
+            total, count, shift, n_shifts = SomeCells(samples, moving).reduce(statistic).parts
+            # Any common shift fits as well, so the template is put where the shifts average zero.
+            centred = Reading(domain, domain.points - ratio(shift, n_shifts)[:, None])
+            after = centred(bridged(ratio(total, count, np.nan), domain))
+            templates[moving] = np.where(np.isnan(before), np.nan, after)
+            change = np.fmax.reduce(np.abs(after - before), axis=-1)
+            moving = moving[change > TOLERANCE * np.ptp(after, axis=-1)]
+        return {"mean_curve": extent.mean_curve, "template": templates}
+
+
+def _aligned_sums(
+    search: ShiftSearch, mean_curve: Array, fences: Array, template: Array, block: Block
+) -> Sums:
+    found = search.align(without_wild(block.curves[0], fences), mean_curve, template, hold=False)
+    parts = []
+    for values in (found["aligned"], found["offset"]):
+        known = ~np.isnan(values)
+        parts += [np.where(known, values, 0).sum(1), known.sum(1)]
+    return Sums(tuple(parts))

@@ -1,0 +1,83 @@
+"""Reading curves at warped positions. Positions are on the scale of the domain, [0, 1]."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from xfda.numerics.blocks import Array, Arrays, Samples
+from xfda.numerics.gaps import fill_gaps, has_gaps
+from xfda.numerics.quadrature import Domain
+from xfda.numerics.screening import GapRule, screen, survey_curves
+
+_ROUNDING = 1e-9
+"""A position within this share of a step from a grid point is that point."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Linear interpolation at the positions `at`: wrapped if periodic, else held at the ends."""
+
+    domain: Domain
+    at: Array
+
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array, Array]:
+        points, at = self.domain.points, self.at
+        if self.domain.periodic:
+            points, at = np.append(points, 1.0), at - np.floor(at)
+        index = np.interp(at, points, np.arange(len(points)))
+        left, right = (index + _ROUNDING).astype(int), np.ceil(index - _ROUNDING).astype(int)
+        return left, right, index - left
+
+    def __call__(self, values: Array) -> Array:
+        """Read one curve at all positions, or each of (..., points) curves at its own row."""
+        left, right, share = self._neighbours
+        closed = np.concatenate([values, values[..., :1]], axis=-1)
+        first = np.arange(0, closed.size, closed.shape[-1]).reshape(*closed.shape[:-1], 1)
+        start = closed.take(first + left)
+        return start + (closed.take(first + right) - start) * share
+
+    def inside(self) -> Array:
+        """1 within the domain, falling to 0 over one step beyond either end."""
+        points = self.domain.points
+        if self.domain.periodic:
+            return np.ones(self.at.shape)
+        return np.interp(self.at, [-points[1], 0, 1, 2 - points[-2]], [0, 1, 1, 0])
+
+
+def bridged(curves: Array, domain: Domain) -> Array:
+    """(cells, points) curves with their gaps interpolated."""
+    return fill_gaps(curves[:, None], np.zeros(curves.shape), domain)[:, 0]
+
+
+def completed(values: Array, mean_curve: Array, rule: GapRule) -> tuple[Array, Array]:
+    """Curves with their gaps filled, but for the points that no curve has; and the usable ones."""
+    screened = screen([values], [rule], [mean_curve])
+    filled = screened.curves[0]
+    if has_gaps(mean_curve):
+        filled = np.where(np.isnan(mean_curve)[:, None], np.nan, filled)
+    return filled, screened.usable
+
+
+def warped(values: Array, warps: Array, usable: Array, domain: Domain, *, hold: bool) -> Arrays:
+    """x(h(t)) as "aligned" and h as "warp"; both are NaN for a curve that is not usable."""
+    reading = Reading(domain, np.where(usable[..., None], warps, 0.0))
+    aligned = reading(values)
+    if not hold:
+        aligned[reading.inside() < 1 - _ROUNDING] = np.nan
+    aligned[~usable] = np.nan
+    return {"aligned": aligned, "warp": np.where(usable[..., None], warps, np.nan)}
+
+
+@dataclass(frozen=True)
+class MeanCurve:
+    """The procedure that finds the mean by which gaps are filled."""
+
+    rule: GapRule
+
+    def blank(self) -> Arrays:
+        return {"mean_curve": np.full(len(self.rule.domain.points), np.nan)}
+
+    def __call__(self, samples: Samples) -> Arrays:
+        return {"mean_curve": survey_curves(samples, [self.rule])[1][0].mean_curve}
