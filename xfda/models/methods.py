@@ -9,6 +9,7 @@ from xfda.inputs.arguments import one_of, share
 from xfda.inputs.new_data import NewData
 from xfda.models.additive.fitted import Additive
 from xfda.models.concurrent.fitted import Concurrent
+from xfda.models.function_on_function.fitted import FunctionOnFunction
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
 from xfda.results.format import Fit
@@ -18,6 +19,7 @@ _REGRESSIONS: dict[str, type[Regression]] = {
     "plafm": Additive,
     "plfm": Additive,
     "concurrent_ridge": Concurrent,
+    "function_on_function": FunctionOnFunction,
 }
 
 
