@@ -1,0 +1,26 @@
+from functools import reduce
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import kstest
+
+from xfda.numerics.lottery import Draw, tickets
+
+
+def gapped(n):
+    rng = np.random.default_rng(0)
+    return np.where(rng.random((n, 30)) < 0.3, np.nan, rng.normal(size=(n, 30)))
+
+
+def test_tickets_are_uniform():
+    assert kstest(tickets(gapped(2000)), "uniform").pvalue > 1e-3
+
+
+@given(st.integers(1, 20), st.floats(1e-3, 1e3), st.floats(-100, 100))
+def test_a_draw_ignores_chunks_order_and_units(n_chunks, gain, shift):
+    curves = gapped(100)
+    parts = np.array_split(-gain * (curves[::-1] + shift), n_chunks)
+    draw = reduce(Draw.merge, (Draw.of(part, 10) for part in parts))
+    assert draw.count == 100
+    np.testing.assert_allclose(draw.curves / -gain - shift, Draw.of(curves, 10).curves, atol=1e-9)

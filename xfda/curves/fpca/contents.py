@@ -1,0 +1,80 @@
+"""What an FPCA fit holds."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from xfda.curves.powers import raise_units
+from xfda.curves.products import norm_units
+from xfda.inputs.design import Formula
+from xfda.numerics.blocks import Arrays
+from xfda.numerics.fpca.components import split
+from xfda.results.format import SCREENING, Contents
+from xfda.results.labels import Along, Entry, multiply_units
+
+MODEL = "fpca"
+
+
+def suffixes_of(formula: Formula) -> tuple[str, ...]:
+    """What ends the names of each variable's results: nothing if it is alone, else its name."""
+    if len(formula.curves) == 1:
+        return ("",)
+    names = [re.sub(r"\W", "_", term.name, flags=re.ASCII) for term in formula.curves]
+    distinct = len(set(names)) == len(names)
+    return tuple(f"_{name if distinct else i}" for i, name in enumerate(names))
+
+
+def score_units(formula: Formula, scale: bool) -> str | None:
+    units = {norm_units(t.units, g) for t, g in zip(formula.curves, formula.grids, strict=True)}
+    return "1" if scale else units.pop() if len(units) == 1 else None
+
+
+def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: bool) -> Contents:
+    """`pace` says whether any cell needs the state for conditional expectations."""
+    scale, entries = options["scale"], {}
+    for term, grid, suffix in zip(formula.curves, formula.grids, suffixes_of(formula), strict=True):
+        along, name, units = Along(grid), term.name, term.units
+        entries[f"mean_curve{suffix}"] = Entry((along,), f"mean of {name}", multiply_units(units))
+        entries[f"eigenfunctions{suffix}"] = Entry(
+            ("component", along), f"eigenfunction of {name}", raise_units(grid.units, -0.5)
+        )
+        if scale:
+            entries[f"scale{suffix}"] = Entry(
+                (), f"root of the integrated variance of {name}", norm_units(units, grid)
+            )
+        if pace:
+            entries[f"noise_variance{suffix}"] = Entry(
+                (), f"variance of the noise in {name}", raise_units(units, 2)
+            )
+            entries[f"xfda_factors{suffix}"] = Entry(("xfda_factor", along), "covariance's root")
+    squared = {
+        multiply_units(raise_units(term.units, 2), grid.units)
+        for term, grid in zip(formula.curves, formula.grids, strict=True)
+    }
+    units = "1" if scale else squared.pop() if len(squared) == 1 else None
+    entries |= {
+        "eigenvalues": Entry(("component",), "variance of the component", units),
+        "explained_variance_ratio": Entry(("component",), "share of the variance", "1"),
+        "total_variance": Entry((), "variance of all components together", units),
+        "pace": Entry((), "1 where scores are conditional expectations, 0 where integrals"),
+        **{name: SCREENING[name] for name in ("n_dropped_curves", "n_filled")},
+    }
+    return Contents(MODEL, entries, {}, {"component": np.arange(1, count + 1)}, options)
+
+
+def by_variable(formula: Formula, arrays: Arrays, count: int) -> Arrays:
+    """The first `count` components of a procedure's results, under the fit's names."""
+    arrays = arrays | {
+        "eigenfunctions": arrays["eigenfunctions"][..., :count, :].copy(),
+        **{name: arrays[name][..., :count] for name in ("eigenvalues", "explained_variance_ratio")},
+    }
+    domains = [grid.domain for grid in formula.grids]
+    parts = {n: split(arrays[n], domains) for n in ("mean_curve", "eigenfunctions", "xfda_factors")}
+    parts |= {n: list(np.moveaxis(arrays[n], -1, 0)) for n in ("scale", "noise_variance")}
+    return arrays | {
+        name + suffix: part
+        for name, each in parts.items()
+        for suffix, part in zip(suffixes_of(formula), each, strict=True)
+    }

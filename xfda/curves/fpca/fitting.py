@@ -1,0 +1,169 @@
+"""`fpca`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Literal
+
+import xarray as xr
+
+from xfda.chunked import solve_cells
+from xfda.chunked.threads import single_threaded_blas
+from xfda.curves.fpca.contents import by_variable, contents_of
+from xfda.curves.smoothing import knot_count
+from xfda.inputs.arguments import one_of, share
+from xfda.inputs.arrays import Sources, for_each
+from xfda.inputs.curves import PerCurve, curves_with_grids
+from xfda.inputs.design import Design, build_design
+from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.terms import Term
+from xfda.inputs.times import Duration
+from xfda.numerics.blocks import Arrays
+from xfda.numerics.fpca.components import count_for
+from xfda.numerics.fpca.fitting import FpcaProcedure
+from xfda.numerics.fpca.sparse import FEWEST_CURVES
+from xfda.numerics.screening import GapRule
+from xfda.numerics.splines import SplineBasis
+from xfda.results.format import build_fit, check_names
+from xfda.results.outcome import report
+
+
+def fpca(
+    curves: Sources,
+    dim: PerCurve[Hashable] | None = None,
+    *,
+    n_components: int | float = 0.95,
+    sample_dims: Dims | None = None,
+    method: Literal["auto", "dense", "pace"] = "auto",
+    smooth: bool = False,
+    scale: bool | None = None,
+    period: PerCurve[Duration | None] = None,
+    max_missing: PerCurve[float] = 0.1,
+    n_knots: int = 14,
+) -> xr.Dataset:
+    """Find the functional principal components, X(t) = μ(t) + Σ ξ_k φ_k(t).
+
+    The eigenfunctions solve ∫ C(t, s) φ_k(s) ds = λ_k φ_k(t) with ∫ φ_k² dt = 1, C being the
+    covariance and t the grid's own coordinate. Every dim that is neither a grid nor in
+    `sample_dims` gets a separate fit.
+
+    Parameters
+    ----------
+    curves
+        One variable, or a list to decompose jointly, each on its own grid.
+    dim, sample_dims
+        The grid dim, and the dims that index samples. With two dims, one of these is enough.
+    n_components
+        How many to keep or, between 0 and 1, the share of the variance to explain in every cell.
+    method
+        "dense" uses the sample covariance. "pace", for sparse or heavily gapped curves, smooths
+        the products of the observed values and scores by conditional expectation. "auto" takes
+        "pace" in a cell where "dense" would drop over a tenth of the curves.
+    smooth
+        Whether "dense" decomposes the curves as smoothed by cubic splines, tuned by GCV.
+    scale
+        Whether each variable is divided by the root of its integrated variance, so that units do
+        not matter. By default, several variables are and a single one is not.
+    period
+        The length of a cycle, for a grid that wraps around.
+    max_missing
+        Under "dense", a curve that lacks at most this share of its domain is filled; any other
+        is dropped.
+    n_knots
+        The knots along each side of the covariance under "pace".
+
+    Returns
+    -------
+    Dataset
+        `mean_curve`, `eigenfunctions`, `eigenvalues` and `explained_variance_ratio`, for
+        `transform` and `inverse_transform`. With several variables, the first two end in each
+        one's name. It can be saved as it is.
+
+    Examples
+    --------
+    >>> import xfda
+    >>> fit = fpca(xfda.datasets.load_tecator().absorbance, "wavelength", n_components=2)
+    >>> fit.explained_variance_ratio.values.round(2)
+    array([0.99, 0.01])
+    """
+    one_of(method, ("auto", "dense", "pace"), "method")
+    predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
+    design = build_design(None, predictors, sample_dims=sample_dims)
+    formula, table = design.formula, design.table
+    _check_shared_grids(formula.curves)
+    names = [term.name for term in formula.curves]
+    gaps = [
+        share(s, "max_missing", closed=True)
+        for s in for_each(max_missing, names, "max_missing", 0.1)
+    ]
+    scale = len(names) > 1 if scale is None else bool(scale)
+    options = {"method": method, "smooth": bool(smooth), "scale": scale, "max_missing": gaps}
+    count = _most_components(design, n_components)
+    check_names(design, contents_of(formula, options, count, pace=True))
+
+    with single_threaded_blas():
+        bases = [SplineBasis.of(grid.domain) for grid in formula.grids if smooth]
+        splines = tuple((basis, basis.modes()) for basis in bases)
+    procedure = FpcaProcedure(
+        tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
+        tuple(grid.length for grid in formula.grids),
+        count,
+        method,
+        scale,
+        splines,
+        knot_count(n_knots),
+        table.n_samples,
+    )
+    is_share = not isinstance(n_components, Integral)
+    if is_share and table.n_cells > 1:
+        # All the eigenfunctions of all cells may be as large as the data, so count them first.
+        spectra = solve_cells(table, replace(procedure, omitted=("eigenfunctions", "xfda_factors")))
+        count = count_for(n_components, spectra["explained_variance_ratio"])
+        procedure = replace(procedure, count=count)
+    arrays = solve_cells(table, procedure)
+    _check_outcome(design, arrays)
+    if is_share:
+        count = count_for(n_components, arrays["explained_variance_ratio"])
+    contents = contents_of(formula, options, count, bool(arrays["pace"].any()))
+    return build_fit(design, contents, by_variable(formula, arrays, count))
+
+
+def _check_shared_grids(terms: Sequence[Term]) -> None:
+    grids = [(term.name, term.grid) for term in terms if term.grid is not None]
+    for name, grid in grids:
+        first_name, first = next(each for each in grids if each[1].dim == grid.dim)
+        if not first.has_points_of(grid) or (first.order != grid.order).any():
+            raise ValueError(
+                f"{first_name!r} and {name!r} have different points along {grid.dim!r}. Give them "
+                "the same coordinate, or rename the dim in one of them."
+            )
+
+
+def _most_components(design: Design, n_components: object) -> int:
+    n_samples, n_points = design.table.n_samples, sum(grid.size for grid in design.formula.grids)
+    most = max(min(n_samples - 1, n_points), 1)
+    if isinstance(n_components, Integral) and 1 <= int(n_components) <= most:
+        return int(n_components)
+    if isinstance(n_components, Real) and 0 < float(n_components) < 1:
+        return most
+    raise ValueError(
+        f"n_components must be a share between 0 and 1 or, for {n_samples} curve(s) of "
+        f"{design.formula.curves[0].name!r} on {n_points} points, a whole number from 1 to {most}; "
+        f"got {n_components!r}."
+    )
+
+
+def _check_outcome(design: Design, arrays: Arrays) -> None:
+    if design.table.cells or not arrays["status"]:
+        report(design, arrays, [])
+        return
+    need = (
+        f"PACE needs {FEWEST_CURVES} with two or more values each. Supply more curves"
+        if arrays["pace"]
+        else "2 are needed. Supply more curves, or use method='pace' if they have long gaps"
+    )
+    raise ValueError(
+        f"Too few curves to decompose {[term.name for term in design.formula.curves]}: "
+        f"{int(arrays['n_obs'])} of {design.table.n_samples} along {list(design.table.samples)} "
+        f"are usable, and {need}."
+    )

@@ -1,0 +1,35 @@
+"""The one array of a curve operation that also makes sense for a single curve."""
+
+from collections.abc import Hashable, Sequence
+
+import xarray as xr
+
+from xfda.chunked import Table
+from xfda.inputs.arrays import Named, coordinates
+from xfda.inputs.design import Design, Formula
+from xfda.inputs.dims import Dims, as_dims, cells_and_samples, grid_dim, outer_sizes
+from xfda.inputs.grids import Grid
+from xfda.inputs.terms import Term
+from xfda.inputs.times import Duration
+
+
+def operand(
+    curves: xr.DataArray, dim: Hashable | None, period: Duration | None, sample_dims: Dims | None
+) -> tuple[Named, Grid]:
+    item = Named.of(curves, "curve")
+    return item, Grid.of(item, grid_dim(item, dim, as_dims(sample_dims)), period)
+
+
+def design_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = None) -> Design:
+    """Unlike a model's, it may have no sample dims. None stands for all the dims but the grid."""
+    sizes = outer_sizes([item], [grid.dim])
+    if sample_dims:
+        cells, samples = cells_and_samples([item], [grid.dim], sample_dims)
+    else:
+        cells, samples = ({}, sizes) if sample_dims is None else (sizes, {})
+    term = Term(item.name, item.units, grid)
+    return Design(
+        Formula(None, (term,), tuple(samples)),
+        Table(tuple(term.fields(item)), cells, samples),
+        coordinates([item], sizes),
+    )

@@ -1,0 +1,1 @@
+"""Functional principal components: a root of the covariance, its eigenfunctions, and scores."""

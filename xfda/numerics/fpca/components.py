@@ -1,0 +1,83 @@
+"""From a root of the covariance to its eigenfunctions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfda.numerics.arrays import ratio, squared_norm
+from xfda.numerics.blocks import Array, Arrays
+from xfda.numerics.quadrature import Domain
+
+NEGLIGIBLE = 1e-14
+"""An eigenvalue below this share of the largest is rounding error."""
+
+PEAK = 0.9
+"""An eigenfunction is positive where it first comes this near its largest magnitude. The largest
+itself would leave the sign of a sine to chance."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One cell's mean and covariance, with an item for each variable.
+
+    Attributes
+    ----------
+    means
+        (points,), NaN at the points that have no data.
+    roots
+        (rows, points), such that roots[a]′ roots[b] is the covariance of variables a and b.
+    """
+
+    means: Sequence[Array]
+    roots: Sequence[Array]
+
+
+def split(joined: Array, domains: Sequence[Domain]) -> list[Array]:
+    """Each variable's part of the last axis."""
+    return np.split(joined, np.cumsum([len(d.points) for d in domains])[:-1], axis=-1)
+
+
+def decompose(
+    estimate: Estimate, domains: Sequence[Domain], lengths: Sequence[float], count: int, scale: bool
+) -> Arrays:
+    """The first `count` components. Those beyond the rank of the covariance are zero.
+
+    With `scale`, each variable is first divided by the root of its integrated variance.
+    """
+    sizes = [len(domain.points) for domain in domains]
+    weights = [length * domain.weights for domain, length in zip(domains, lengths, strict=True)]
+    parts = [
+        np.where(np.isnan(mean), 0.0, root * np.sqrt(w))
+        for mean, root, w in zip(estimate.means, estimate.roots, weights, strict=True)
+    ]
+    scales = np.array([(np.linalg.norm(part) or 1.0) if scale else 1.0 for part in parts])
+    rows = np.hstack(parts) / np.repeat(scales, sizes)
+    total = squared_norm(rows).sum()
+
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    rank = min(np.count_nonzero(values > NEGLIGIBLE * values[-1]), count)
+    eigenvalues, functions = np.zeros(count), np.zeros((count, rows.shape[1]))
+    eigenvalues[:rank] = values[::-1][:rank]
+    # QR normalises, and restores the orthogonality that rounding costs the smallest components.
+    functions[:rank] = np.linalg.qr(rows.T @ vectors[:, ::-1][:, :rank])[0].T
+    functions /= np.sqrt(np.concatenate(weights))
+    height = np.abs(functions) * np.sqrt(np.repeat(lengths, sizes))
+    peak = (height >= PEAK * height.max(-1, keepdims=True)).argmax(-1)
+    functions *= np.sign(functions[np.arange(count), peak])[:, None]
+    mean = np.concatenate(estimate.means)
+    functions[:, np.isnan(mean)] = np.nan
+    return {
+        "mean_curve": mean,
+        "eigenfunctions": functions,
+        "eigenvalues": eigenvalues,
+        "explained_variance_ratio": ratio(eigenvalues, total),
+        "total_variance": total,
+        "scale": scales,
+    }
+
+
+def count_for(share: float, ratios: Array) -> int:
+    """The fewest components that explain `share` of the variance in every cell that has any."""
+    short = (np.cumsum(ratios, axis=-1) - ratios < share - 1e-12) & (ratios > 0)
+    return int(short.sum(-1).max(initial=1))

@@ -1,0 +1,207 @@
+"""The mean, covariance and noise of curves that are each seen at a few points, in three passes.
+
+The mean is a penalised spline through all the values, and the covariance a tensor-product spline
+through the products of residuals within a curve, squares left out because they hold the noise.
+Values of one curve are correlated, so both penalties are cross-validated over whole curves.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+import scipy.linalg
+
+from xfda.numerics.arrays import diagonal, ratio, squared_norm, vecmat
+from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.lottery import tickets
+from xfda.numerics.quadrature import Domain
+from xfda.numerics.search import minimise, vertex
+from xfda.numerics.splines import SplineBasis
+
+FOLDS = 5
+MEAN_KNOTS = 64
+FEWEST_CURVES = 5
+"""So many curves must have two or more values."""
+
+_LOG_NOISE = np.linspace(np.log(1e-8), np.log(2), 81)
+"""The noise variances that are tried, as shares of the variance about the mean."""
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """(points, functions) values, zero off the `live` points, under a diagonal penalty."""
+
+    live: Array
+    values: Array
+    roughness: Array
+
+    @classmethod
+    def of(cls, domain: Domain, seen: Array, n_knots: int) -> "_Basis":
+        between = np.logical_or.accumulate(seen) & np.logical_or.accumulate(seen[::-1])[::-1]
+        live = between | domain.periodic
+        if not domain.periodic:
+            points = domain.points[live]
+            domain = Domain((points - points[0]) / (points[-1] - points[0]))
+        modes = SplineBasis.of(domain, 2, n_knots).modes()
+        values = np.zeros((len(live), len(modes.roughness)))
+        values[live] = modes.values
+        return cls(live, values, modes.roughness)
+
+    @property
+    def size(self) -> int:
+        return len(self.roughness)
+
+
+def largest_rank(domains: Sequence[Domain], n_knots: int) -> int:
+    """A bound on the number of components: a cubic spline has two more terms than knots."""
+    return sum(min(n_knots + 2, len(domain.points)) for domain in domains)
+
+
+def estimate_sparse(
+    samples: Samples, domains: Sequence[Domain], raw_means: Sequence[Array], n_knots: int
+) -> tuple[Estimate, Array] | None:
+    """One cell's estimate and each variable's noise variance; None if there is too little data.
+
+    `raw_means` are the pointwise means, NaN where no curve has a value.
+    """
+    seen = [~np.isnan(mean) for mean in raw_means]
+    levels = [float(np.nanmean(mean)) for mean in raw_means]
+    *by_point, n_paired = samples.reduce(partial(_point_sums, levels)).parts
+    if n_paired.min() < FEWEST_CURVES:
+        return None
+    counts, means = [part[0] for part in by_point], []
+    for domain, where, level, (count, total) in zip(domains, seen, levels, by_point, strict=True):
+        basis = _Basis.of(domain, where, MEAN_KNOTS)
+        grams = observed_grams(count, basis.values)
+        fitted = basis.values @ _cross_validated(grams, total @ basis.values, basis.roughness)
+        means.append(np.where(basis.live, level + fitted, np.nan))
+
+    bases = [_Basis.of(d, where, n_knots) for d, where in zip(domains, seen, strict=True)]
+    sums = samples.reduce(partial(_product_sums, means, [b.values for b in bases])).parts
+    squares = sums[: len(bases)]
+    variances = np.array([s.sum() / n.sum() or 1.0 for s, n in zip(squares, counts, strict=True)])
+    roots = _covariance_roots(bases, counts, squares, sums[len(bases) :], np.sqrt(variances))
+    (deviance,) = samples.reduce(partial(_noise_deviance, means, roots, variances)).parts
+    noise = variances * np.exp(vertex(np.broadcast_to(_LOG_NOISE, deviance.shape), deviance))
+    return Estimate(means, roots), noise
+
+
+def observed_grams(weights: Array, functions: Array) -> Array:
+    """F′ diag(w) F for (points, functions) F and each of (..., points) weights."""
+    weighted = (weights[..., None, :] * functions.T).reshape(-1, len(functions))
+    size = functions.shape[1]
+    return (weighted @ functions).reshape(*weights.shape[:-1], size, size)
+
+
+def residuals_of(curves: Array, mean: Array | float) -> tuple[Array, Array]:
+    """Departures from the mean, zero in the gaps, and where they are observed."""
+    residuals = curves - mean
+    observed = ~np.isnan(residuals)
+    return np.where(observed, residuals, 0.0), observed
+
+
+def _folds(block: Block) -> Array:
+    """(folds, samples) flags."""
+    drawn = sum(tickets(curves[0]) for curves in block.curves)
+    return np.floor(drawn * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
+
+
+def _point_sums(levels: Sequence[float], block: Block) -> Sums:
+    folds = _folds(block).astype(float)
+    found = [residuals_of(c[0], level) for c, level in zip(block.curves, levels, strict=True)]
+    sums = [np.stack([folds @ observed, folds @ residuals]) for residuals, observed in found]
+    return Sums((*sums, np.array([(observed.sum(-1) > 1).sum() for _, observed in found])))
+
+
+def _pairs(count: int) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(count), 2))
+
+
+def _product_sums(means: Sequence[Array], bases: Sequence[Array], block: Block) -> Sums:
+    """By fold: each variable's squared residuals, then each pair's normal equations.
+
+    Those are Σ G_a ⊗ G_b and Σ u_a u_b′, with G = B′B and u = B′r over a curve's own points.
+    """
+    folds, squares, grams, loads = _folds(block), [], [], []
+    for curves, mean, basis in zip(block.curves, means, bases, strict=True):
+        residuals, observed = residuals_of(curves[0], mean)
+        squares.append(folds @ residuals**2)
+        grams.append(observed_grams(observed, basis).reshape(-1, basis.shape[1] ** 2))
+        loads.append(residuals @ basis)
+    equations = [
+        np.stack([terms[a][fold].T @ terms[b][fold] for fold in folds])
+        for a, b in _pairs(len(bases))
+        for terms in (grams, loads)
+    ]
+    return Sums((*squares, *equations))
+
+
+def _covariance_roots(
+    bases: Sequence[_Basis],
+    counts: Sequence[Array],
+    squares: Sequence[Array],
+    equations: Sequence[Array],
+    deviations: Array,
+) -> list[Array]:
+    """Smooth each block of the covariance, and keep the positive part of the whole."""
+    blocks = {}
+    for (a, b), grams, right in zip(
+        _pairs(len(bases)), equations[::2], equations[1::2], strict=True
+    ):
+        p, q, values = bases[a].size, bases[b].size, bases[a].values
+        if a == b:
+            outer = (values[:, :, None] * values[:, None]).reshape(len(values), -1)
+            grams = grams - np.stack([observed_grams(count, outer) for count in counts[a]])
+            right = right - observed_grams(squares[a], values)
+        grams = grams.reshape(FOLDS, p, p, q, q).swapaxes(2, 3).reshape(FOLDS, p * q, p * q)
+        roughness = np.add.outer(bases[a].roughness, bases[b].roughness).ravel()
+        fitted = _cross_validated(grams, right.reshape(FOLDS, -1), roughness).reshape(p, q)
+        blocks[a, b] = fitted / (deviations[a] * deviations[b])
+        blocks[b, a] = blocks[a, b].T
+    order = range(len(bases))
+    values, vectors = np.linalg.eigh(np.block([[blocks[a, b] for b in order] for a in order]))
+    root = (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][: max((values > 0).sum(), 1)]
+    parts = np.split(root, np.cumsum([basis.size for basis in bases])[:-1], axis=1)
+    return [d * part @ b.values.T for d, part, b in zip(deviations, parts, bases, strict=True)]
+
+
+def _cross_validated(grams: Array, rights: Array, roughness: Array) -> Array:
+    """Solve (G + λ diag(roughness)) θ = b, summed over the folds, at the λ that predicts best."""
+    gram, right = grams.sum(0), rights.sum(0)
+    size = diagonal(gram).mean() or 1.0
+    typical = np.median(roughness[roughness > 0]) if roughness.any() else 1.0
+    penalty = np.diag(size * roughness / typical)
+    # The ridge settles what neither the data nor the penalty sees.
+    gram = gram + 1e-9 * size * np.eye(len(gram))
+    spectra = [scipy.linalg.eigh(penalty, gram - held + penalty) for held in grams]
+
+    def error(log_lam: Array) -> Array:
+        total = np.zeros(len(log_lam))
+        for (shares, vectors), held, held_right in zip(spectra, grams, rights, strict=True):
+            divisors = 1 + np.expm1(log_lam)[:, None] * np.clip(shares, 0, 1)
+            theta = ((right - held_right) @ vectors / divisors) @ vectors.T
+            total += ((theta @ held - 2 * held_right) * theta).sum(-1)
+        return total
+
+    lam = np.exp(minimise(error, np.linspace(-12, 16, 29)))
+    return np.linalg.solve(gram + lam * penalty, right)
+
+
+def _noise_deviance(
+    means: Sequence[Array], roots: Sequence[Array], variances: Array, block: Block
+) -> Sums:
+    """(variables, trials): −2 log likelihood of each noise variance, given the covariance."""
+    noise, deviances = np.exp(_LOG_NOISE), []
+    for curves, mean, root, variance in zip(block.curves, means, roots, variances, strict=True):
+        residuals, observed = residuals_of(curves[0] / np.sqrt(variance), mean / np.sqrt(variance))
+        factors = root.T / np.sqrt(variance)
+        values, vectors = np.linalg.eigh(observed_grams(observed, factors))
+        values, loads = np.maximum(values, 0).ravel(), vecmat(residuals @ factors, vectors).ravel()
+        explained = np.array([loads**2 @ ratio(1, values + trial) for trial in noise])
+        volume = np.array([np.log1p(values / trial).sum() for trial in noise])
+        misfit = (squared_norm(residuals).sum() - explained) / noise
+        deviances.append(misfit + volume + observed.sum() * _LOG_NOISE)
+    return Sums((np.array(deviances),))
