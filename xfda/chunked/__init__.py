@@ -6,6 +6,17 @@ only when some input is a dask array, or the result is to be lazy.
 
 from xfda.chunked.mapping import Output, map_pairs, map_samples
 from xfda.chunked.solving import Procedure, solve_cells
+from xfda.chunked.summing import sum_samples
 from xfda.chunked.table import Field, Table
+from xfda.chunked.threads import single_threaded_blas
 
-__all__ = ["Field", "Output", "Procedure", "Table", "map_pairs", "map_samples", "solve_cells"]
+__all__ = [
+    "Field",
+    "Output",
+    "Procedure",
+    "Table",
+    "map_pairs",
+    "map_samples",
+    "single_threaded_blas",
+    "solve_cells",
+]

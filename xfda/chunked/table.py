@@ -64,7 +64,7 @@ class Table:
     def n_samples(self) -> int:
         return math.prod(self.samples.values())
 
-    @property
+    @cached_property
     def is_lazy(self) -> bool:
         return any(field.variable.chunks is not None for field in self.fields)
 

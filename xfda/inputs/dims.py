@@ -30,8 +30,8 @@ def grid_dim(
     if not candidates:
         raise ValueError(
             f"{curve.name!r} has no dim left to be its grid: its dims {list(curve.dims)} all index "
-            "samples or cells. Pass scalars as covariates=; for a response that is a curve, use "
-            "concurrent_ridge or function_on_function."
+            "samples or cells. Check sample_dims. In a regression, scalars go in covariates=, and "
+            "a response that is a curve needs concurrent_ridge or function_on_function."
         )
     raise ValueError(
         f"Cannot tell which dim of {curve.name!r} is its grid. Set {argument}= to one of "

@@ -5,7 +5,7 @@ from functools import partial
 
 import xarray as xr
 
-from xfda.chunked import map_pairs
+from xfda.chunked import map_pairs, single_threaded_blas
 from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import build_design
@@ -61,7 +61,8 @@ def gram(
                 f"gram has no response to tune on, so the kernel of {term.name!r} needs every "
                 f"scale, as in Gaussian(grid_scale=1, value_scale=1); got {each!r}."
             )
-        factorings.append(Factoring.of(term.name, each, grid.domain))
+        with single_threaded_blas():
+            factorings.append(Factoring.of(term.name, each, grid.domain))
     pairs = pair_up(design, other)
     values = map_pairs(design.table, pairs.right, partial(factors, factorings), product)
     return xr.DataArray(values, pairs.coords, pairs.dims, "gram", {"long_name": "kernel matrix"})

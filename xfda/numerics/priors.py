@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -30,6 +31,10 @@ class TensorPrior:
     @property
     def n_candidates(self) -> int:
         return len(self.outer) * len(self.inner)
+
+    @cached_property
+    def factors(self) -> tuple[list[Array], list[Array]]:
+        return [factor(outer) for outer in self.outer], [factor(inner) for inner in self.inner]
 
     def times(self, rows: Array, weights: Array) -> Array:
         """(cells, n, size) rows times each cell's sum of candidates, weighted (cells, J)."""
@@ -84,10 +89,10 @@ class Prior:
             height, width = block.outer.shape[-1], block.inner.shape[-1]
             flat = rows[..., columns].reshape(-1, width)
             halves = [
-                np.ascontiguousarray((flat @ factor(inner)).reshape(cells * n, height, -1).mT)
-                for inner in block.inner
+                np.ascontiguousarray((flat @ inner).reshape(cells * n, height, -1).mT)
+                for inner in block.factors[1]
             ]
-            for outer in map(factor, block.outer):
+            for outer in block.factors[0]:
                 for half in halves:
                     yield (half.reshape(-1, height) @ outer).reshape(cells, n, -1)
 

@@ -1,9 +1,11 @@
 """Sandwich errors: sums within clusters that merge across blocks, and small-sample corrections."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Sums
@@ -64,14 +66,16 @@ class ClusterSums:
 
 def _close(parts: Sequence[_Open], summarise: Summary) -> tuple[Sums, _Open]:
     labels = np.concatenate([part.labels for part in parts])
-    order = np.argsort(labels, kind="stable")
-    labels, starts = np.unique(labels[order], return_index=True)
+    labels, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
+    columns = np.arange(len(cluster))
+    membership = csr_array((np.ones(len(cluster)), (cluster, columns)), (len(labels), len(cluster)))
 
     def total(arrays: Sequence[Array], axis: int) -> Array:
-        joined = np.take(np.concatenate(arrays, axis), order, axis)
-        return np.add.reduceat(joined, starts, axis) if len(starts) else joined
+        joined = (arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)).swapaxes(0, axis)
+        sums = membership @ joined.reshape(len(joined), math.prod(joined.shape[1:]))
+        return sums.reshape(len(labels), *joined.shape[1:]).swapaxes(0, axis)
 
-    sizes = np.concatenate([part.sizes for part in parts])[order][starts]
+    sizes = np.concatenate([part.sizes for part in parts])[first]
     lacking = sizes - total([part.sizes - part.lacking for part in parts], 0)
     sums = [total(arrays, 1) for arrays in zip(*(part.sums for part in parts), strict=True)]
     done = lacking == 0

@@ -8,17 +8,22 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 
 
-def minimise(score: Callable[[Array], Array], grid: Array, zooms: int = 2) -> Array:
+def minimise(
+    score: Callable[[Array], Array], grid: Array, zooms: int = 2, scanned: Array | None = None
+) -> Array:
     """Scan the evenly spaced `grid` (..., points), zoom in on the best, and end on a parabola.
 
-    `score` maps an array like the grid to one of the same shape. The last step makes the answer
-    vary smoothly with the data, so that rounding errors stay rounding errors.
+    `score` maps an array like the grid to one of the same shape; `scanned` is its value on the
+    grid, if known. The last step makes the answer vary smoothly with the data, so that rounding
+    errors stay rounding errors.
     """
+    scores = score(grid) if scanned is None else scanned
     for _ in range(zooms):
-        best = np.clip(score(grid).argmin(-1)[..., None], 1, grid.shape[-1] - 2)
+        best = np.clip(scores.argmin(-1)[..., None], 1, grid.shape[-1] - 2)
         step = grid[..., 1:2] - grid[..., :1]
         grid = np.take_along_axis(grid, best, -1) + step * np.linspace(-1, 1, 7)
-    return vertex(grid, score(grid))
+        scores = score(grid)
+    return vertex(grid, scores)
 
 
 def vertex(grid: Array, scores: Array) -> Array:

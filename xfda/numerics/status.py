@@ -24,5 +24,8 @@ def fill_in(results: Arrays, cells: Array, found: Arrays, status: Array) -> None
     """Record the `status` of `cells`, and what was found for those among them that are OK."""
     ok = status == Status.OK
     for name, values in found.items():
-        results[name][cells[ok]] = values if ok.all() else values[ok]
+        if ok.sum() == len(results["status"]):
+            results[name] = np.asarray(values, results[name].dtype)
+        else:
+            results[name][cells[ok]] = values[ok]
     results["status"][cells] = status

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import xarray as xr
 
+from xfda.chunked import single_threaded_blas
 from xfda.inputs.new_data import NewData
 from xfda.models.additive.contents import kernels_of, model_of
 from xfda.models.additive.fitting import plafm
@@ -52,7 +53,7 @@ class Additive(Regression):
                 "both. For the uncertainty of the quantile itself, use kind='mean'."
             )
         function = partial(prediction.predict_interval, self.model, confidence, kind)
-        state = [*self._state, *prediction.COVARIANCE, "xfda_df", "sigma", "n_obs", "edf"]
+        state = [*self._state, *prediction.COVARIANCE, "xfda_df", "sigma"]
         extras = ["offset"] if kind == "mean" else ["offset", "trials"]
         return _without_crossing(
             self.apply(new, function, ["prediction", "lower", "upper"], state, extras)
@@ -115,6 +116,7 @@ class Additive(Regression):
     def _link_units(self) -> str | None:
         return self.response.units if self.model.family.link == "identity" else "1"
 
+    @single_threaded_blas()
     def _surface(
         self,
         name: str,

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import solve_cells
+from xfda.chunked import single_threaded_blas, solve_cells
 from xfda.inputs.arguments import extra_inputs, is_robust, one_of, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
@@ -149,7 +149,8 @@ def plafm(
         "quantile": None if quantile is None else inputs["quantile"].array.values.tolist(),
         "max_missing": gaps,
     }
-    procedure = _procedure(design, kernels, options)
+    with single_threaded_blas():
+        procedure = _procedure(design, kernels, options)
     contents = contents_of(design.formula, procedure.model, options)
     check_names(design, contents)
     arrays = solve_cells(design.table, procedure, lazy=not compute)

@@ -38,15 +38,14 @@ def predict(model: AdditiveModel, block: Block) -> Arrays:
 
 def predict_interval(model: AdditiveModel, confidence: float, kind: str, block: Block) -> Arrays:
     rows, eta = _linear(model, block)
-    family, state = model.family, block.state
+    family, state, df = model.family, block.state, block.state["xfda_df"][:, None]
     rows = np.concatenate([np.ones((*block.shape, 1)), rows[..., :-1]], axis=2)
     variance = covariance_of(model, state).of(rows)
     if kind == "mean":
-        half = t_quantile(confidence, state["xfda_df"][:, None]) * np.sqrt(variance)
+        half = t_quantile(confidence, df) * np.sqrt(variance)
         lower, upper = family.mean(eta - half), family.mean(eta + half)
     else:
         dispersion = state["sigma"][:, None] ** 2
-        df = (state["n_obs"] - state["edf"])[:, None]
         lower, upper = family.interval(eta, variance, dispersion, df, confidence, block.named)
     return {"prediction": family.mean(eta), "lower": lower, "upper": upper}
 

@@ -77,10 +77,7 @@ def residuals_of(fit: Pointwise, columns: list[Array]) -> Array:
     return np.subtract(columns[-1], fitted, out=fitted)
 
 
-def influence_of(fit: Pointwise, columns: list[Array]) -> tuple[list[Array], Array]:
-    """(X′X)⁻¹x for each sample, and its leverage if its weight were 1."""
-    influence = combine(fit.inverse, columns[:-1])
-    leverage = ratio(fit.intercept, fit.weight)[:, None] + influence[0] * columns[0]
-    for own, column in zip(influence[1:], columns[1:], strict=False):
-        leverage += own * column
-    return influence, leverage
+def leverage_of(fit: Pointwise, columns: list[Array]) -> Array:
+    """Each value's leverage, if its weight were 1."""
+    products = (a * b for a, b in zip(combine(fit.inverse, columns[:-1]), columns, strict=False))
+    return sum(products, ratio(fit.intercept, fit.weight)[:, None])

@@ -9,12 +9,12 @@ import numpy as np
 from xfda.numerics import banded
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Samples, Sums
-from xfda.numerics.concurrent.columns import centred_columns, combine, influence_of, residuals_of
+from xfda.numerics.concurrent.columns import centred_columns, combine, residuals_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.moments import pointwise_products
-from xfda.numerics.sandwich import ClusterSums, Correction, leverage_adjusted
+from xfda.numerics.sandwich import ClusterSums, Correction
 
 LAGS = (1, 2)
 
@@ -75,22 +75,37 @@ def model_errors(fit: Pointwise, coupling: Coupling | None) -> Errors:
     if coupling is not None:
         covariance, lagged = coupling.errors_from(coupling.factor.inverse_band())
         return Errors(coupling.centre, covariance, lagged, np.ones(1), df)
-    covariance = np.zeros((terms, *df.shape))
+    covariance, lagged = _unscaled_covariance(fit) * fit.variance, np.zeros((len(LAGS), *df.shape))
+    return Errors(fit.centre[:-1], covariance, lagged, np.ones(1), df)
+
+
+def _unscaled_covariance(fit: Pointwise) -> Array:
+    """(X′X)⁻¹ for the intercept, if any, and the centred predictors."""
+    covariance = np.zeros((*[len(fit.slopes) + fit.intercept] * 2, *fit.weight.shape))
     covariance[0, 0] = ratio(1, fit.weight)
     covariance[fit.intercept :, fit.intercept :] = fit.inverse
-    lagged = np.zeros((len(LAGS), *df.shape))
-    return Errors(fit.centre[:-1], covariance * fit.variance, lagged, np.ones(1), df)
+    return covariance
 
 
 def sandwich_errors(
     samples: Samples, fit: Pointwise, coupling: Coupling | None, unit: Array, clustered: bool
 ) -> Errors:
+    """Residuals are too small by n/(n − k) on average, and more so where few samples count.
+
+    Both are corrected after summing, which costs far less than a leverage for every value.
+    """
     centre = fit.centre[:-1] if coupling is None else coupling.centre
-    sums = samples.reduce(partial(_influences, fit, coupling, centre, unit)).total()
-    covariance, lagged, shares, squared_shares, n_clusters = sums
-    correction = Correction.of(shares, squared_shares, fit.df, clustered)
-    overall = ratio(n_clusters, n_clusters - 1, np.nan)[:, None] if clustered else 1.0
-    covariance, lagged = covariance * overall, lagged * overall
+    sums = samples.reduce(partial(_influences, fit, coupling, unit)).total()
+    covariance, lagged, squared_shares, n_clusters = sums
+    if coupling is None and fit.intercept:
+        covariance[0] *= ratio(1, fit.weight)
+        covariance[:, 0] *= ratio(1, fit.weight)
+    shares = _raw_products(_unscaled_covariance(fit), fit.centre[:-1])
+    correction = Correction.of(shares, squared_shares, fit.df, clustered=True)
+    groups = np.maximum(n_clusters[:, None] if clustered else fit.count, 2)
+    overall = groups / (groups - 1)
+    scale = ratio(fit.count - 1, fit.df) * overall
+    covariance, lagged = covariance * scale, lagged * scale
     if coupling is not None:
         bias, lagged_bias = coupling.errors_from(coupling.joint.bias_covariance())
         covariance, lagged = covariance + bias, lagged + lagged_bias
@@ -101,47 +116,57 @@ def sandwich_errors(
 
 
 def _influences(
-    fit: Pointwise, coupling: Coupling | None, centre: Array, unit: Array, block: Block
+    fit: Pointwise, coupling: Coupling | None, unit: Array, block: Block
 ) -> ClusterSums:
-    """How each sample's residuals move the estimate, and its share in each term's variance."""
+    """How each sample moves the centred terms and the raw intercept, and its variance shares.
+
+    In a pointwise fit the centred intercept's move is left as it is, Σw times too large.
+    """
     columns, weights = centred_columns(block, fit.centre, unit)
-    influence, leverage = influence_of(fit, columns)
+    residuals, influence = residuals_of(fit, columns), combine(fit.inverse, columns[:-1])
     if fit.intercept:
-        influence.insert(0, np.broadcast_to(ratio(1, fit.weight)[:, None], leverage.shape))
-    shares = [raw * raw for raw in _uncentred(influence, fit.centre[:-1])]
-    if weights is not None:
-        leverage, shares = leverage * weights, [share * weights for share in shares]
-    residuals = leverage_adjusted(residuals_of(fit, columns), leverage)
+        level = combine(-fit.centre[None, :-1], influence)[0]
+        level += ratio(1, fit.weight)[:, None]
+        influence.insert(0, level)
     if coupling is None:
         residuals = residuals if weights is None else residuals * weights
-        moves = [own * residuals for own in influence]
+        moves = [residuals] * fit.intercept + [own * residuals for own in influence]
     else:
-        weights = np.ones((1, 1, 1)) if weights is None else weights
-        weighed = weights * coupling.chain.weigh(residuals, (weights > 0) & fit.valid[:, None])
-        shifts = fit.centre[:-1] - centre
-        scores = [(x + shift[:, None]) * weighed for x, shift in zip(columns, shifts, strict=False)]
-        flat = coupling.joint.flat(np.stack([weighed] * fit.intercept + scores))
-        moves = list(
-            coupling.joint.by_term(coupling.factor.solve(flat.swapaxes(0, 1)).swapaxes(0, 1))
-        )
-    return ClusterSums.of(block, moves + shares, partial(_summarise, centre))
+        moves = _joint_moves(fit, coupling, columns, residuals, weights)
+    for own in influence:
+        own *= own if weights is None else own * weights
+    return ClusterSums.of(
+        block, moves + influence, partial(_summarise, fit.intercept, "cluster" in block.named)
+    )
 
 
-def _uncentred(values: Sequence[Array], centre: Array) -> list[Array]:
-    if len(values) == len(centre):
-        return list(values)
-    return [values[0] - combine(centre[None], list(values[1:]))[0], *values[1:]]
+def _joint_moves(
+    fit: Pointwise,
+    coupling: Coupling,
+    columns: list[Array],
+    residuals: Array,
+    weights: Array | None,
+) -> list[Array]:
+    weights = np.ones((1, 1, 1)) if weights is None else weights
+    weighed = weights * coupling.chain.weigh(residuals, (weights > 0) & fit.valid[:, None])
+    shifts = fit.centre[:-1] - coupling.centre
+    scores = [(x + shift[:, None]) * weighed for x, shift in zip(columns, shifts, strict=False)]
+    flat = coupling.joint.flat(np.stack([weighed] * fit.intercept + scores))
+    moves = list(coupling.joint.by_term(coupling.factor.solve(flat.swapaxes(0, 1)).swapaxes(0, 1)))
+    if fit.intercept:
+        moves.insert(1, moves[0] - combine(coupling.centre[None], moves[1:])[0])
+    return moves
 
 
-def _summarise(centre: Array, sums: Sequence[Array]) -> Sums:
-    moves, shares = sums[: len(sums) // 2], sums[len(sums) // 2 :]
-    cells, clusters, points = moves[0].shape
-    lagged = np.zeros((len(LAGS), len(moves), cells, points))
-    for term, raw in enumerate(_uncentred(moves, centre)):
+def _summarise(intercept: bool, clustered: bool, sums: Sequence[Array]) -> Sums:
+    terms = len(sums) // 2
+    raw, shares = sums[-2 * terms : -terms], sums[-terms:]
+    centred = [sums[0], *raw[1:]] if intercept else raw
+    cells, _, points = raw[0].shape
+    lagged = np.zeros((len(LAGS), terms, cells, points))
+    for term, moves in enumerate(raw):
         for i, lag in enumerate(LAGS):
-            lagged[i, term, :, lag:] = np.einsum("cnt,cnt->ct", raw[..., lag:], raw[..., :-lag])
-    totals = np.stack([np.ones(clusters) @ share for share in shares])
+            lagged[i, term, :, lag:] = np.einsum("cnt,cnt->ct", moves[..., lag:], moves[..., :-lag])
     squares = np.stack([np.einsum("cnt,cnt->ct", share, share) for share in shares])
-    present = np.count_nonzero(sum(share @ np.ones(points) for share in shares), axis=1)
-    covariance = np.moveaxis(pointwise_products(moves), (-2, -1), (0, 1))
-    return Sums((covariance, lagged, totals, squares, present))
+    present = np.count_nonzero(shares[0].sum(-1), axis=1) if clustered else np.zeros(cells, int)
+    return Sums((pointwise_products(centred).transpose(2, 3, 0, 1), lagged, squares, present))

@@ -1,13 +1,13 @@
 """Choosing the ridge penalty, on predictors scaled so that their units do not matter."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from xfda.numerics.arrays import matvec, ratio
 from xfda.numerics.blocks import Array, Block, Samples, Sums
-from xfda.numerics.concurrent.columns import centred_columns, combine, influence_of, residuals_of
+from xfda.numerics.concurrent.columns import centred_columns, combine, leverage_of, residuals_of
 from xfda.numerics.concurrent.pointwise import Pointwise, apply, sweep
 from xfda.numerics.penalised import COLLINEAR
 from xfda.numerics.search import minimise
@@ -66,27 +66,40 @@ class RidgePath:
 
         `log_penalty` is (cells, trials, points or 1), and the result (cells, trials, points).
         """
-        fit, penalty = self.fit, np.exp(log_penalty)
-        count = np.maximum(fit.count, 1)
-        least = np.where(fit.valid, fit.df / count, 1)[:, None]
+        penalty, (least, per_point, gains, base) = np.exp(log_penalty), self._gcv_terms
         freed, lost = 0.0, 0.0
-        for values, scores in zip(self.values, self.scores, strict=True):
-            shrinkage = penalty / (values[:, None] + penalty)
-            freed = freed + shrinkage * ((values > 0) / count)[:, None]
-            lost = lost + shrinkage**2 * ratio(scores**2, values)[:, None]
+        for values, share, gain in zip(self.values[:, :, None], per_point, gains, strict=True):
+            shrinkage = penalty / (values + penalty)
+            freed, lost = freed + shrinkage * share, lost + shrinkage * shrinkage * gain
         left = least + freed
-        return (lost - freed * (left + least) * (fit.rss[:, None] / least**2)) / left**2
+        return (lost - freed * (left + least) * base) / (left * left)
+
+    @cached_property
+    def _gcv_terms(self) -> tuple[Array, ...]:
+        """1 − edf/n without a penalty; each component's edf/n and sum of squares; and the GCV."""
+        fit, count = self.fit, np.maximum(self.fit.count, 1)
+        least = np.where(fit.valid, fit.df / count, 1)
+        gains = ratio(self.scores**2, self.values)
+        return tuple(
+            a[..., None, :] for a in (least, (self.values > 0) / count, gains, fit.rss / least**2)
+        )
+
+    @cached_property
+    def _scan(self) -> Array:
+        return self.integrated_gcv(self._grid(1))
 
     def integrated_gcv(self, log_penalty: Array) -> Array:
         return matvec(self.gcv(log_penalty[..., None]), self.quadrature)
 
     def by_gcv(self) -> Array:
-        return self._penalties(minimise(self.integrated_gcv, self._grid(1))[:, None])
+        return self._penalties(
+            minimise(self.integrated_gcv, self._grid(1), scanned=self._scan)[:, None]
+        )
 
     def selection_curve(self, predictor: int) -> Array:
         """(cells, 2, trials): one predictor's λ, and `integrated_gcv` there."""
         lam = self.scales[predictor] * np.exp(LOG_PENALTIES)
-        return np.stack([lam, self.integrated_gcv(self._grid(1))], axis=1)
+        return np.stack([lam, self._scan], axis=1)
 
     def by_pointwise_gcv(self) -> Array:
         return self._penalties(minimise(lambda grid: self.gcv(grid.mT).mT, self._grid(2)))
@@ -101,7 +114,7 @@ class RidgePath:
         """A left-out residual is the ordinary one over (1 − leverage), exactly."""
         fit = self.fit
         columns, weights = centred_columns(block, fit.centre, unit)
-        residuals, leverage = residuals_of(fit, columns), influence_of(fit, columns)[1]
+        residuals, leverage = residuals_of(fit, columns), leverage_of(fit, columns)
         components = combine(self.components, columns[:-1])
         weights = np.ones((1, 1, 1)) if weights is None else weights
         errors = np.empty(penalties.shape)
