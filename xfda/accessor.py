@@ -19,6 +19,7 @@ from xfda.models.additive.fitting import plafm, plfm
 from xfda.models.concurrent.fitting import concurrent_ridge
 from xfda.models.gram import gram
 from xfda.models.validation import cross_validate
+from xfda.plots.namespaces import CurvePlots, FitPlots
 
 _DATA_ARGUMENTS = frozenset(
     {
@@ -83,6 +84,12 @@ class DataArrayAccessor(_Accessor):
     concurrent_ridge = _on_self(concurrent_ridge)
     gram = _on_self(gram)
 
+    @property
+    def plot(self) -> CurvePlots:
+        """`plot()` draws the curves, and `plot.boxplot()` their functional boxplot."""
+        assert isinstance(self._object, xr.DataArray)
+        return CurvePlots(self._object)
+
 
 @xr.register_dataset_accessor("fda")
 class DatasetAccessor(_Accessor):
@@ -103,3 +110,9 @@ class DatasetAccessor(_Accessor):
     slope = _on_self(methods.slope)
     summary = _on_self(methods.summary)
     cross_validate = _on_self(cross_validate)
+
+    @property
+    def plot(self) -> FitPlots:
+        """`plot()` is one figure that explains a fit; `plot.effect()` and others draw its parts."""
+        assert isinstance(self._object, xr.Dataset)
+        return FitPlots(self._object)
