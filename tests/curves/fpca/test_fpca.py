@@ -66,6 +66,18 @@ def test_the_eigenproblem_holds_on_an_uneven_grid(n):
     assert scores.units == "K (m^0.5)"
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_agrees_with_scikit_fda():
+    skfda = pytest.importorskip("skfda")
+    curves = two_modes(points=201, noise=0)[0]
+    theirs = skfda.preprocessing.dim_reduction.FPCA(2)
+    scores = theirs.fit_transform(skfda.FDataGrid(curves.values, curves.t.values))
+    fit = fpca(curves, "t", n_components=2)
+    # Its quadrature is Simpson's rule.
+    assert_allclose(fit.eigenvalues, theirs.explained_variance_, rtol=1e-4)
+    assert_allclose(abs(transform(fit, curves)), abs(scores), atol=1e-3)
+
+
 def test_few_long_curves_are_quick_and_rebuilt_exactly():
     curves = walks(20, np.linspace(0, 1, 3000))
     start = time.process_time()
@@ -122,9 +134,9 @@ def test_units_and_the_grids_order_do_not_matter(stretch, gain, shift, order):
 @pytest.mark.parametrize("kept", [None, (48, 51), (5, 10)])
 def test_dask_and_files_agree_with_memory(kept, tmp_path, no_compute):
     curves = two_modes(80, kept=kept)[0]
-    expected = transform(fpca(curves, "t", n_components=2), curves)
+    expected = transform(fpca(curves, "t", n_components=2, n_knots=8), curves)
     lazy = curves.chunk(sample=33, t=30)
-    fit = fpca(lazy, "t", n_components=2)
+    fit = fpca(lazy, "t", n_components=2, n_knots=8)
     with no_compute():
         scores = transform(fit, lazy)
         rebuilt = inverse_transform(fit, scores)
@@ -132,7 +144,7 @@ def test_dask_and_files_agree_with_memory(kept, tmp_path, no_compute):
     xr.testing.assert_allclose(rebuilt, inverse_transform(fit, expected), atol=1e-7)
     curves.to_netcdf(tmp_path / "curves.nc")
     with xr.open_dataarray(tmp_path / "curves.nc") as stored:
-        found = transform(fpca(stored, "t", n_components=2), stored)
+        found = transform(fpca(stored, "t", n_components=2, n_knots=8), stored)
     xr.testing.assert_allclose(found, expected, atol=1e-7)
 
 
@@ -149,7 +161,7 @@ def test_a_saved_fit_gives_the_same_scores(kept, tmp_path):
     curves = two_modes(60, kept=kept)[0].rename("a/b")
     dated = two_modes(60, 20, kept=kept)[0].rename(t="time")
     both = [curves[:, ::-1], dated.assign_coords(time=xr.date_range("2000-01-01", periods=20))]
-    fit = fpca(both, sample_dims="sample", n_components=2)
+    fit = fpca(both, sample_dims="sample", n_components=2, n_knots=8)
     fit.to_netcdf(tmp_path / "fit.nc")
     fit.to_zarr(tmp_path / "fit.zarr")
     scores = transform(fit, both)
@@ -192,9 +204,20 @@ def test_sparse_curves_get_pace_unasked(seed):
     assert (abs(np.diag(np.corrcoef(transform(fit, curves).T, scores.T), 2)) > 0.9).all()
 
 
+@pytest.mark.parametrize("gap", [slice(0, 35), slice(40, 60), slice(65, 100)])
+def test_long_gaps_in_many_curves_leave_the_components_as_they_were(gap):
+    spectra = xfda.datasets.load_tecator().absorbance
+    gapped = spectra.copy()
+    gapped[1::4, gap] = np.nan
+    fit, whole = (fpca(curves, "wavelength", n_components=3) for curves in (gapped, spectra))
+    assert (fit.pace, fit.n_obs) == (1, 215)
+    assert (abs((fit.eigenfunctions * whole.eigenfunctions).integrate("wavelength")) > 0.97).all()
+    assert_allclose(fit.eigenvalues, whole.eigenvalues, rtol=0.15)
+
+
 def test_pace_scores_are_the_gaussian_conditional_expectation():
     curves = two_modes(100, kept=(5, 10))[0]
-    fit = fpca(curves, "t", n_components=16)
+    fit = fpca(curves, "t", n_components=22)
     values, scores = fit.eigenvalues.values, transform(fit, curves)
     for curve, found in zip(curves.values[:5], scores.values, strict=False):
         seen = ~np.isnan(curve)
@@ -227,7 +250,7 @@ def test_pace_rebuilds_one_variable_from_another():
     truth = as_curves(100 * scores[:, :1] * (1 + x.t.values), x.t.values, "y")
     y = truth.where(np.random.default_rng(1).random(truth.shape) < 0.15)
     y[:50] = np.nan
-    fit = fpca([x, y], "t", n_components=2)
+    fit = fpca([x, y], "t", n_components=2, n_knots=10)
     error = (inverse_transform(fit, transform(fit, [x, y])).y - truth)[:50]
     assert error.std() < 0.25 * truth.std()
 

@@ -1,7 +1,7 @@
 """What an FPCA fit holds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,13 @@ def suffixes_of(formula: Formula) -> tuple[str, ...]:
 
 
 def score_units(formula: Formula, scale: bool) -> str | None:
-    units = {norm_units(t.units, g) for t, g in zip(formula.curves, formula.grids, strict=True)}
+    pairs = zip(formula.curves, formula.grids, strict=True)
+    return _joint_units((norm_units(term.units, grid) for term, grid in pairs), scale)
+
+
+def _joint_units(each: Iterable[str | None], scale: bool) -> str | None:
+    """Scaled variables have no dimension; others have joint units only if theirs agree."""
+    units = set(each)
     return "1" if scale else units.pop() if len(units) == 1 else None
 
 
@@ -49,11 +55,10 @@ def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: 
                 (), f"variance of the noise in {name}", raise_units(units, 2)
             )
             entries[f"xfda_factors{suffix}"] = Entry(("xfda_factor", along), "covariance's root")
-    squared = {
-        multiply_units(raise_units(term.units, 2), grid.units)
-        for term, grid in zip(formula.curves, formula.grids, strict=True)
-    }
-    units = "1" if scale else squared.pop() if len(squared) == 1 else None
+    pairs = zip(formula.curves, formula.grids, strict=True)
+    units = _joint_units(
+        (multiply_units(raise_units(t.units, 2), g.units) for t, g in pairs), scale
+    )
     entries |= {
         "eigenvalues": Entry(("component",), "variance of the component", units),
         "explained_variance_ratio": Entry(("component",), "share of the variance", "1"),

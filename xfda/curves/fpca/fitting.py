@@ -39,7 +39,7 @@ def fpca(
     scale: bool | None = None,
     period: PerCurve[Duration | None] = None,
     max_missing: PerCurve[float] = 0.1,
-    n_knots: int = 14,
+    n_knots: int = 20,
 ) -> xr.Dataset:
     """Find the functional principal components, X(t) = μ(t) + Σ ξ_k φ_k(t).
 
@@ -56,9 +56,10 @@ def fpca(
     n_components
         How many to keep or, between 0 and 1, the share of the variance to explain in every cell.
     method
-        "dense" uses the sample covariance. "pace", for sparse or heavily gapped curves, smooths
-        the products of the observed values and scores by conditional expectation. "auto" takes
-        "pace" in a cell where "dense" would drop over a tenth of the curves.
+        "dense" uses the sample covariance. "pace", for sparse or heavily gapped curves, fits a
+        spline covariance to the observed values and scores by conditional expectation. "auto"
+        takes "pace" in a cell where "dense" would drop over a tenth of the curves, or where over
+        half the values are missing.
     smooth
         Whether "dense" decomposes the curves as smoothed by cubic splines, tuned by GCV.
     scale

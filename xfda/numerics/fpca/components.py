@@ -47,8 +47,9 @@ def decompose(
     """
     sizes = [len(domain.points) for domain in domains]
     weights = [length * domain.weights for domain, length in zip(domains, lengths, strict=True)]
+    # Centring equal curves leaves rounding errors, which must not pass for variation.
     parts = [
-        np.where(np.isnan(mean), 0.0, root * np.sqrt(w))
+        np.where(np.linalg.norm(root, axis=0) > 1e-14 * np.abs(mean), root * np.sqrt(w), 0.0)
         for mean, root, w in zip(estimate.means, estimate.roots, weights, strict=True)
     ]
     scales = np.array([(np.linalg.norm(part) or 1.0) if scale else 1.0 for part in parts])

@@ -9,7 +9,8 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums, Together
 from xfda.numerics.fpca.components import Estimate, decompose, split
-from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank, residuals_of
+from xfda.numerics.fpca.conditional import residuals_of
+from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
 from xfda.numerics.gaps import has_gaps
 from xfda.numerics.moments import Moments
 from xfda.numerics.quadrature import Domain
@@ -102,8 +103,6 @@ class FpcaProcedure:
         return results
 
     def _dense(self, mean: Array, root: Array) -> Arrays:
-        # Centring equal curves leaves rounding errors, which must not pass for variation.
-        root = root * (np.linalg.norm(root, axis=0) > 1e-14 * np.abs(mean))
         means, roots = split(mean, self.domains), split(root, self.domains)
         for i, (basis, modes) in enumerate(self.splines):
             live = ~np.isnan(means[i])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.fpca.sparse import observed_grams, residuals_of
+from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.fpca.conditional import Posterior
 from xfda.numerics.gaps import has_gaps
 from xfda.numerics.screening import GapRule, screen
 
@@ -56,23 +56,14 @@ class Scoring:
         return scores
 
     def _expected(self, block: Block) -> Array:
-        """One cell's E[score | observed values], for X = μ + F′u + noise with u standard normal."""
-        all_factors = [factors[0] for factors in self._each(block, "xfda_factors")]
-        rank = max(int(np.hstack(all_factors).any(-1).sum()), 1)
-        n_samples, probes = block.shape[1], self._probes(block)
-        precision, loads = np.zeros((n_samples, rank, rank)), np.zeros((n_samples, rank))
-        to_scores, seen = np.zeros((rank, probes[0].shape[-1])), np.zeros(n_samples, bool)
-        means, noises = self._each(block, "mean_curve"), self._each(block, "noise_variance")
-        for i, curves in enumerate(block.curves):
-            residuals, observed = residuals_of(curves[0], means[i])
-            factors = all_factors[i][:rank]
-            precision += observed_grams(observed, factors.T) / noises[i]
-            loads += residuals @ factors.T / noises[i]
-            to_scores += factors @ probes[i][0]
-            seen |= observed.any(-1)
-        diagonal(precision)[...] += 1
-        expected = np.linalg.solve(precision, loads[..., None])[..., 0]
-        return np.where(seen[:, None], expected @ to_scores, np.nan)
+        """E[score | observed values] in a block of one cell."""
+        means, roots, noise = (
+            [values[0] for values in self._each(block, name)]
+            for name in ("mean_curve", "xfda_factors", "noise_variance")
+        )
+        found = Posterior.of(Estimate(means, roots), np.array(noise), block)
+        to_scores = np.hstack(roots) @ np.hstack(self._probes(block))[0]
+        return np.where(found.seen[:, None], found.mean @ to_scores, np.nan)
 
 
 def rebuild(suffixes: Sequence[str], components: Array, block: Block) -> Arrays:

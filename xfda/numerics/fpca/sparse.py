@@ -1,8 +1,9 @@
-"""The mean, covariance and noise of curves that are each seen at a few points, in three passes.
+"""The mean, covariance and noise of curves that are each seen at a few points.
 
 The mean is a penalised spline through all the values, and the covariance a tensor-product spline
 through the products of residuals within a curve, squares left out because they hold the noise.
 Values of one curve are correlated, so both penalties are cross-validated over whole curves.
+These two passes give the start from which `refined` climbs the likelihood.
 """
 
 from collections.abc import Sequence
@@ -13,21 +14,19 @@ from itertools import combinations_with_replacement
 import numpy as np
 import scipy.linalg
 
-from xfda.numerics.arrays import diagonal, ratio, squared_norm, vecmat
+from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array, Block, Samples, Sums
 from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
 from xfda.numerics.lottery import tickets
 from xfda.numerics.quadrature import Domain
-from xfda.numerics.search import minimise, vertex
+from xfda.numerics.search import minimise
 from xfda.numerics.splines import SplineBasis
 
 FOLDS = 5
 MEAN_KNOTS = 64
 FEWEST_CURVES = 5
 """So many curves must have two or more values."""
-
-_LOG_NOISE = np.linspace(np.log(1e-8), np.log(2), 81)
-"""The noise variances that are tried, as shares of the variance about the mean."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,12 @@ class _Basis:
     @property
     def size(self) -> int:
         return len(self.roughness)
+
+    @property
+    def smoothness(self) -> Array:
+        """The variances, from 1 down, that a very smooth process has along the functions."""
+        least = self.roughness[self.roughness > 0].min(initial=np.inf)
+        return (1 + self.roughness / least) ** -2
 
 
 def largest_rank(domains: Sequence[Domain], n_knots: int) -> int:
@@ -84,23 +89,7 @@ def estimate_sparse(
     squares = sums[: len(bases)]
     variances = np.array([s.sum() / n.sum() or 1.0 for s, n in zip(squares, counts, strict=True)])
     roots = _covariance_roots(bases, counts, squares, sums[len(bases) :], np.sqrt(variances))
-    (deviance,) = samples.reduce(partial(_noise_deviance, means, roots, variances)).parts
-    noise = variances * np.exp(vertex(np.broadcast_to(_LOG_NOISE, deviance.shape), deviance))
-    return Estimate(means, roots), noise
-
-
-def observed_grams(weights: Array, functions: Array) -> Array:
-    """F′ diag(w) F for (points, functions) F and each of (..., points) weights."""
-    weighted = (weights[..., None, :] * functions.T).reshape(-1, len(functions))
-    size = functions.shape[1]
-    return (weighted @ functions).reshape(*weights.shape[:-1], size, size)
-
-
-def residuals_of(curves: Array, mean: Array | float) -> tuple[Array, Array]:
-    """Departures from the mean, zero in the gaps, and where they are observed."""
-    residuals = curves - mean
-    observed = ~np.isnan(residuals)
-    return np.where(observed, residuals, 0.0), observed
+    return refined(samples, Estimate(means, roots), variances)
 
 
 def _folds(block: Block) -> Array:
@@ -146,7 +135,7 @@ def _covariance_roots(
     equations: Sequence[Array],
     deviations: Array,
 ) -> list[Array]:
-    """Smooth each block of the covariance, and keep the positive part of the whole."""
+    """Smooth each block of the covariance, and make the whole positive definite."""
     blocks = {}
     for (a, b), grams, right in zip(
         _pairs(len(bases)), equations[::2], equations[1::2], strict=True
@@ -163,7 +152,10 @@ def _covariance_roots(
         blocks[b, a] = blocks[a, b].T
     order = range(len(bases))
     values, vectors = np.linalg.eigh(np.block([[blocks[a, b] for b in order] for a in order]))
-    root = (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][: max((values > 0).sum(), 1)]
+    # EM cannot give variance to a direction that starts with none, nor undo a wrong certainty.
+    slack = np.abs(values).max() * np.concatenate([basis.smoothness for basis in bases])
+    root = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, np.diag(np.sqrt(slack))])
+    root = np.linalg.qr(root).R
     parts = np.split(root, np.cumsum([basis.size for basis in bases])[:-1], axis=1)
     return [d * part @ b.values.T for d, part, b in zip(deviations, parts, bases, strict=True)]
 
@@ -188,20 +180,3 @@ def _cross_validated(grams: Array, rights: Array, roughness: Array) -> Array:
 
     lam = np.exp(minimise(error, np.linspace(-12, 16, 29)))
     return np.linalg.solve(gram + lam * penalty, right)
-
-
-def _noise_deviance(
-    means: Sequence[Array], roots: Sequence[Array], variances: Array, block: Block
-) -> Sums:
-    """(variables, trials): −2 log likelihood of each noise variance, given the covariance."""
-    noise, deviances = np.exp(_LOG_NOISE), []
-    for curves, mean, root, variance in zip(block.curves, means, roots, variances, strict=True):
-        residuals, observed = residuals_of(curves[0] / np.sqrt(variance), mean / np.sqrt(variance))
-        factors = root.T / np.sqrt(variance)
-        values, vectors = np.linalg.eigh(observed_grams(observed, factors))
-        values, loads = np.maximum(values, 0).ravel(), vecmat(residuals @ factors, vectors).ravel()
-        explained = np.array([loads**2 @ ratio(1, values + trial) for trial in noise])
-        volume = np.array([np.log1p(values / trial).sum() for trial in noise])
-        misfit = (squared_norm(residuals).sum() - explained) / noise
-        deviances.append(misfit + volume + observed.sum() * _LOG_NOISE)
-    return Sums((np.array(deviances),))
