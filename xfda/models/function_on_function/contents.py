@@ -64,6 +64,7 @@ def contents_of(
         "coef": Entry(curves, "coefficient"),
         "coef_se": Entry(curves, "standard error of the coefficient"),
         "coef_df": Entry(curves, "degrees of freedom of the standard error"),
+        "p_effect": Entry(("curve_term",), "p-value of the test for any effect"),
         "lam": Entry((), "penalty"),
         "edf": Entry((), "effective degrees of freedom of the slopes"),
         "sigma": Entry((along,), "standard deviation of the errors", formula.terms[0].units),
@@ -90,5 +91,8 @@ def contents_of(
         priors = Entry((f"xfda_grid_scale_{i}", rank, f"{rank}_2"), "grid priors")
         shared[f"xfda_basis_{i}"] = Entry((axis, rank), "grid basis"), basis.functions
         shared[f"xfda_basis_priors_{i}"] = priors, basis.priors
-    labels = {"term": formula.labels(formula.covariates)}
+    labels = {
+        "term": formula.labels(formula.covariates),
+        "curve_term": [term.name for term in formula.curves],
+    }
     return Contents("function_on_function", entries, shared, labels, options)

@@ -1,6 +1,6 @@
 """The methods of a `function_on_function` fit."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from xfda.models.function_on_function.contents import curves_then_response, mode
 from xfda.models.function_on_function.fitting import function_on_function
 from xfda.models.function_on_function.lags import lag_grid
 from xfda.models.regression import Regression, limits
-from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function import prediction
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.slopes import Slope
@@ -78,14 +77,6 @@ class FunctionOnFunction(Regression):
         for cell in np.flatnonzero(status == Status.OK).tolist():
             yield cell, Slope(self.model, number, size, coefficients[cell], covariance[cell])
 
-    def _of_slopes(self, number: int, statistic: Callable[[Slope, float], float]) -> xr.DataArray:
-        """A number for each cell, from its slope and that slope's degrees of freedom."""
-        df: Array = self.fit.arrays("xfda_df")["xfda_df"]
-        found = np.full(len(df), np.nan)
-        for cell, slope in self._slopes(number):
-            found[cell] = statistic(slope, df[cell])
-        return self.fit.label({"statistic": Entry((), "")}, {"statistic": found})["statistic"]
-
     def confint(
         self, of: str, confidence: float, simultaneous: bool, curve: str | None
     ) -> xr.Dataset:
@@ -94,12 +85,12 @@ class FunctionOnFunction(Regression):
         if of == "coef":
             return curve_limits(self.fit, "coef", confidence, simultaneous)
 
-        def level(slope: Slope, df: float) -> float:
-            pointwise = float(t_quantile(confidence, df))
-            return max(slope.band_level(confidence, df), pointwise) if simultaneous else pointwise
-
-        found = self.slope(curve)
-        levels = self._of_slopes(self.curve_number(curve), level)
+        found, df = self.slope(curve), self.fit.arrays("xfda_df")["xfda_df"]
+        level = t_quantile(confidence, df)
+        if simultaneous:
+            for cell, slope in self._slopes(self.curve_number(curve)):
+                level[cell] = max(level[cell], slope.band_level(confidence, df[cell]))
+        levels = self.fit.label({"level": Entry((), "half-width")}, {"level": level})["level"]
         return limits(found["slope"], found["slope_se"] * levels)
 
     def summary(self) -> Summary:
@@ -113,7 +104,7 @@ class FunctionOnFunction(Regression):
             formula.curves, formula.grids[1:], options["spans"], strict=True
         ):
             if span is not None:
-                units = lag_grid(span, grid).coordinate.attrs.get("units", "")  # type: ignore[union-attr]
+                units = lag_grid(span, grid).units or ""
                 facts[f"lags of {term.name}"] = f"{span[0]:g} to {span[1]:g} {units}".strip()
         rule = options["lam"]
         facts["lam"] = typical(fit, "lam") + (
@@ -142,7 +133,7 @@ class FunctionOnFunction(Regression):
             "min": found["slope"].min(dims),
             "max": found["slope"].max(dims),
             "mean_std_error": means["slope_se"],
-            "p_value": self._of_slopes(number, Slope.p_value),
+            "p_value": self.fit.public("p_effect")["p_effect"].sel(curve_term=name, drop=True),
         }
         return xr.Dataset(row).expand_dims(term=np.array([name], object))
 

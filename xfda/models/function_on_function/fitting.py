@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import solve_cells
+from xfda.chunked import single_threaded_blas, solve_cells
 from xfda.inputs.arguments import extra_inputs, is_robust, one_of, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve
@@ -153,7 +153,8 @@ def function_on_function(
         "max_missing": [share(gap, "max_missing", closed=True) for gap in gaps],
     }
     formula = design.formula
-    bases = _bases(curves_then_response(formula), options)
+    with single_threaded_blas():
+        bases = _bases(curves_then_response(formula), options)
     model = build_model(formula, options, bases)
     model.check_size()
     contents = contents_of(formula, options, bases)

@@ -1,7 +1,5 @@
 """Windows of lags t − s, measured in the units of the predictor's grid."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 
@@ -61,8 +59,7 @@ def lag_grid(span: Span, grid: Grid) -> Grid:
     numbers = np.linspace(*span, max(round(steps), 1) + 1)
     units = grid.units and grid.units.partition(" since ")[0]
     attrs = {"long_name": "lag"} | ({"units": units} if units else {})
-    coordinate = xr.Variable(LAG, numbers, attrs)
-    return replace(grid, dim=LAG, coordinate=coordinate, numbers=numbers, clock=None, period=None)
+    return Grid(LAG, xr.Variable(LAG, numbers, attrs), numbers, units)
 
 
 def _times(grid: Grid, response: Grid) -> Array:

@@ -15,6 +15,7 @@ from xfda.numerics.function_on_function.estimation import Estimate
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.products import N_NEIGHBOURS, near_products
 from xfda.numerics.penalised import Problem
+from xfda.numerics.priors import factor
 from xfda.numerics.sandwich import ClusterSums, Correction, leverage_adjusted
 
 
@@ -64,8 +65,8 @@ class Variances:
 
     Attributes
     ----------
-    slopes
-        (cells, p, p), of γ.
+    meat
+        (cells, p, p), of the normal equations' errors.
     fixed
         (cells, times, fixed, fixed), of the response's regression on the fixed columns.
     terms
@@ -74,7 +75,7 @@ class Variances:
         The degrees of freedom of each term, and of the slopes.
     """
 
-    slopes: Array
+    meat: Array
     fixed: Array
     terms: Array
     term_df: Array
@@ -89,10 +90,14 @@ def model_variances(
     df = np.array([each.df for each in estimates])
     inverse = problem.whitener @ problem.whitener.mT
     terms = diagonal(fitted.raw @ inverse @ fitted.raw.mT)[..., None, None] * noise[:, None]
-    for cell, each in enumerate(estimates):
-        terms[cell] += near_products(fitted.carried(cell, each.gain.T))
+    meat = np.stack([each.equations.noise(each.residuals) / each.df for each in estimates])
+    for cell, covariance in enumerate(fitted.influence @ meat @ fitted.influence.mT):
+        # Through the correlations, because the curves' units may differ by any factor.
+        scale = np.sqrt(np.maximum(diagonal(covariance), 0))
+        root = factor(ratio(covariance, np.outer(scale, scale))).T * scale
+        terms[cell] += near_products(fitted.carried(cell, root))
     return Variances(
-        np.stack([each.gain @ each.gain.T for each in estimates]),
+        meat,
         inverse[:, None] * noise[..., :1, None],
         terms,
         np.broadcast_to(df[:, None], terms.shape[:2]),
@@ -102,14 +107,14 @@ def model_variances(
 
 
 def sandwich_variances(samples: Samples, fitted: Fitted, df: Array, clustered: bool) -> Variances:
-    slopes, fixed, terms, shares, squares, count = samples.reduce(partial(_moves, fitted)).total()
+    meat, fixed, terms, shares, squares, count = samples.reduce(partial(_moves, fitted)).total()
     # The last share is that in the slopes.
     correction = Correction.of(shares, squares, df[:, None], clustered)
-    factor = correction.factor[..., None, None]
+    scale = correction.factor[..., None, None]
     return Variances(
-        slopes * factor[:, -1],
-        fixed * factor.max(1, keepdims=True),
-        terms * factor[:, :-1],
+        meat * scale[:, -1],
+        fixed * scale.max(1, keepdims=True),
+        terms * scale[:, :-1],
         correction.df[:, :-1],
         correction.df[:, -1],
         count,
@@ -135,25 +140,25 @@ def _moves(fitted: Fitted, block: Block) -> ClusterSums:
         slopes = gradients @ fitted.influence[cell].T
         direct = pulls[cell, :, :, None] * residuals[:, None]
         terms = fitted.raw[cell] @ direct - fitted.carried(cell, slopes).swapaxes(0, 1)
-        found.append((slopes, direct, terms))
+        found.append((gradients, direct, terms))
     shares = np.concatenate([(pulls @ fitted.raw.mT) ** 2, root**2], axis=2)
     moves = [np.stack(parts) for parts in zip(*found, strict=True)]
     return ClusterSums.of(block, [*moves, shares], _summarise)
 
 
 def _summarise(sums: Sequence[Array]) -> Sums:
-    slopes, direct, terms, shares = sums
+    gradients, direct, terms, shares = sums
     by_time = np.ascontiguousarray(direct.transpose(0, 3, 2, 1))
-    variances = slopes.mT @ slopes, by_time @ by_time.mT, near_products(terms.swapaxes(1, 2))
+    variances = gradients.mT @ gradients, by_time @ by_time.mT, near_products(terms.swapaxes(1, 2))
     count = np.count_nonzero(shares[..., -1], axis=1)
     return Sums((*variances, shares.sum(1), (shares**2).sum(1), count))
 
 
 def with_bias(fitted: Fitted, estimates: Sequence[Estimate], variances: Variances) -> Arrays:
     """The fit's arrays that describe its errors."""
-    slopes, terms = variances.slopes.copy(), variances.terms.copy()
+    slopes, terms = fitted.influence @ variances.meat @ fitted.influence.mT, variances.terms.copy()
     for cell, each in enumerate(estimates):
-        bias = each.bias(fitted.model.prior)
+        bias = each.bias()
         slopes[cell] += bias.T @ bias
         terms[cell] += near_products(fitted.carried(cell, bias))
     error = np.where(fitted.weights[:, None] > 0, np.sqrt(terms[..., 0]), np.nan)

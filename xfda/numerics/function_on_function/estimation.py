@@ -5,7 +5,7 @@ ordinary regression whose errors are independent and of variance 1, so the penal
 its REML apply as they are. Without a penalty the solution is that of least squares, whatever M is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -18,31 +18,35 @@ from xfda.numerics.mixture import tune_weights
 from xfda.numerics.penalised import Criterion, Problem, Solution, Spectrum
 from xfda.numerics.priors import Prior, factor
 
-MAX_PILOTS = 6
-SETTLED = 0.9
-"""Pilot fits end with one that leaves more than this share of the error variance before it."""
-
 UNIT_VARIANCE = np.ones(1)
+
+PILOT_SHARE = 1 / 8
+"""Of the degrees of freedom. A pilot that takes more leaves flaws in M that pass for signal."""
+
+MAX_REFITS = 4
+SETTLED = 0.8
+"""A fit is redone if it leaves less than this share of the error variance that it assumed."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The fit under one estimate of M.
+    """The fit of one cell.
 
     Attributes
     ----------
-    root
-        L.
-    gain
-        The matrix that turns L⁻¹b into the coefficients.
+    noise
+        The M that it was tuned with.
+    influence
+        The matrix that turns b into the coefficients.
     residuals, df
         A root of the residual curves' cross-products, and their degrees of freedom.
     """
 
+    equations: Equations
     solution: Solution
     prior_weights: Array
-    root: Array
-    gain: Array
+    noise: Array
+    influence: Array
     residuals: Array
     df: float
 
@@ -50,19 +54,27 @@ class Estimate:
     def coefficients(self) -> Array:
         return self.solution.penalised[0]
 
-    @property
-    def influence(self) -> Array:
-        """The matrix that turns b into the coefficients."""
-        return solve_triangular(self.root, self.gain.T, lower=True, trans="T").T
-
-    def bias(self, prior: Prior) -> Array:
+    def bias(self) -> Array:
         """A root (k, p) of the smoothing bias's expected square under the prior."""
-        identity, roots = np.eye(prior.size), []
-        covariance = prior.times(identity[None], self.prior_weights / self.solution.penalty)[0]
+        prior, roots = self.equations.model.prior, []
+        identity = np.eye(prior.size)
+        covariance = prior.times(identity[None], self.prior_weights / self.plausible_penalty())[0]
         for own in prior.columns:
             roots.append(factor(covariance[own, own]).T @ identity[own])
         root = np.concatenate(roots)
-        return root - root @ self.solution.spectrum.problem.features[0].T @ self.gain.T
+        return root - root @ self.equations.gram @ self.influence.T
+
+    def plausible_penalty(self) -> float:
+        """The penalty's posterior median, under a flat prior on the size of β.
+
+        It is close to REML's choice if there is a clear effect. If there is none, REML shrinks β
+        to zero, and errors from that penalty would claim to know that β is zero.
+        """
+        spectrum = self.solution.spectrum
+        grid = spectrum.log_penalties(201)
+        score = (spectrum.score("reml", grid, UNIT_VARIANCE) + grid)[0]
+        density = np.exp((score.min() - score) / 2)
+        return float(np.exp(np.interp(density.sum() / 2, density.cumsum() - density / 2, grid[0])))
 
 
 def criterion_for(lam: float | str) -> Criterion:
@@ -72,16 +84,63 @@ def criterion_for(lam: float | str) -> Criterion:
 def estimate(equations: Equations, df: float, lam: float | str) -> Estimate:
     """`df` is the number of samples less that of fixed columns.
 
-    The errors' covariance starts as the response's own, which is too large, and comes down in
-    pilot fits that give all the candidate kernels equal shares.
+    With few samples and little noise, the pilot leaves signal in its residuals. The tuned fit
+    shows that, and M is then estimated again from its residuals.
     """
-    errors = equations.response / np.sqrt(df)
-    for _ in range(MAX_PILOTS):
-        pilot = _fit(equations, errors, df, None)
-        before, errors = errors, pilot.residuals / np.sqrt(pilot.df)
-        if _variance(equations, errors) >= SETTLED * _variance(equations, before):
+    errors, noise = _pilot(equations, df)
+    found = _tuned(equations, errors, noise, df, "reml")
+    for _ in range(MAX_REFITS):
+        left = found.residuals / np.sqrt(found.df)
+        if _variance(equations, left) >= SETTLED * _variance(equations, errors):
             break
-    return _fit(equations, errors, df, lam)
+        errors, noise = left, equations.noise(left)
+        found = _tuned(equations, errors, noise, df, "reml")
+    return found if lam == "reml" else _tuned(equations, errors, noise, df, lam)
+
+
+def _tuned(
+    equations: Equations, errors: Array, noise: Array, df: float, lam: float | str
+) -> Estimate:
+    """`errors` is a root of the errors' covariance, and `noise` its M."""
+    model, prior = equations.model, equations.model.prior
+    # The floor serves a perfect fit.
+    floor = 1e-12 * _variance(equations, equations.response) / df
+    problem, root = _whitened(equations, noise * _taper(model, df) + floor * equations.gram, df)
+    weights = tune_weights(problem, prior, UNIT_VARIANCE)
+    weights = ratio(weights * df, weights @ _traces(prior, problem.features[0]))
+    spectrum = Spectrum.of(problem, prior, weights)
+    if isinstance(lam, str):
+        solution = spectrum.solve(spectrum.select(criterion_for(lam), UNIT_VARIANCE))
+    else:
+        solution = spectrum.solve(np.array([lam]))
+    influence = _influence(solution, root)
+    spent = float(ratio((influence * noise).sum(), _variance(equations, errors)))
+    residuals = equations.residuals(solution.penalised[0])
+    return Estimate(
+        equations, solution, weights, root @ root.T, influence, residuals, max(df - spent, 1)
+    )
+
+
+def _pilot(equations: Equations, df: float) -> tuple[Array, Array]:
+    """A root of the errors' covariance, and M, from the residuals of a fit that is not tuned.
+
+    That fit is least squares or, with few samples, a ridge held to `PILOT_SHARE`. It treats all
+    functions v alike, so that it takes as much from each.
+    """
+    model, rank = equations.model, equations.model.v.shape[1]
+    prior = Prior(tuple(replace(each, inner=np.eye(rank)[None]) for each in model.prior.blocks))
+    problem, root = _whitened(equations, equations.gram, df)
+    spectrum = Spectrum.of(problem, prior, ratio(1, _traces(prior, problem.features[0]))[None])
+    grid = spectrum.log_penalties()[0, ::-1]
+    edf = (spectrum.values / (spectrum.values + np.exp(grid)[:, None])).sum(1)
+    solution = spectrum.solve(np.exp(np.interp([PILOT_SHARE * df * model.basis.rank], edf, grid)))
+    influence = _influence(solution, root)
+    residuals = equations.residuals(solution.penalised[0])
+    noise = equations.noise(residuals)
+    # With A the influence, fitting takes 2 tr(AM) − tr(AGAM) from the expected squares.
+    taken = ((2 * influence - influence @ equations.gram @ influence) * noise).sum()
+    left = max(df - float(ratio(taken, _variance(equations, residuals))), 1)
+    return residuals / np.sqrt(left), noise / left
 
 
 def _variance(equations: Equations, errors: Array) -> float:
@@ -89,32 +148,27 @@ def _variance(equations: Equations, errors: Array) -> float:
     return float((errors**2).sum(0) @ equations.weights)
 
 
-def _fit(equations: Equations, errors: Array, df: float, lam: float | str | None) -> Estimate:
-    """Without `lam`, a pilot."""
-    model, prior = equations.model, equations.model.prior
-    noise = equations.noise(errors) * _taper(model, df)
-    # The floors serve a perfect fit, and directions in which the curves do not vary.
-    noise += 1e-12 * _variance(equations, equations.response) / df * equations.gram
-    diagonal(noise)[...] = np.where(diagonal(noise) > 0, diagonal(noise) * (1 + 1e-10), 1)
-    root = np.linalg.cholesky(noise)
+def _whitened(equations: Equations, noise: Array, df: float) -> tuple[Problem, Array]:
+    """The regression of L⁻¹b on L⁻¹G, and L. A trace of ridge serves a singular M."""
+    own = diagonal(noise)
+    root = np.linalg.cholesky(noise + np.diag(np.where(own > 0, 1e-10 * own, 1)))
     rows = solve_triangular(root, np.column_stack([equations.gram, equations.target]), lower=True)
-    problem = _problem(rows, df * model.basis.rank)
+    problem = Problem(
+        features=np.ascontiguousarray(rows[None, :, :-1]),
+        response=rows[None, :, -1],
+        df=np.array([df * equations.model.basis.rank]),
+        centre=np.zeros((1, 0)),
+        whitener=np.zeros((1, 0, 0)),
+        loadings=np.zeros((1, 0, rows.shape[1])),
+        culprit=np.array([-1]),
+    )
+    return problem, root
 
-    traces = _traces(prior, problem.features[0])
-    weights = ratio(1, traces)[None] if lam is None else tune_weights(problem, prior, UNIT_VARIANCE)
-    weights = ratio(weights * df, weights @ traces)
-    spectrum = Spectrum.of(problem, prior, weights)
-    if lam is None or isinstance(lam, str):
-        penalty = spectrum.select(criterion_for(lam or "reml"), UNIT_VARIANCE)
-    else:
-        penalty = np.array([lam])
-    solution = spectrum.solve(penalty)
-    vectors = spectrum.vectors[0]
-    gain = spectrum.spread[0].T @ (vectors / (spectrum.values + penalty)) @ vectors.T
-    # tr(gain·L′) is the covariance of the fitted curves with the errors.
-    spent = float(ratio((gain * root).sum(), _variance(equations, errors)))
-    residuals = equations.residuals(solution.penalised[0])
-    return Estimate(solution, weights, root, gain, residuals, max(df - spent, 1))
+
+def _influence(solution: Solution, root: Array) -> Array:
+    spectrum, vectors = solution.spectrum, solution.spectrum.vectors[0]
+    gain = (vectors / (spectrum.values + solution.penalty)) @ (vectors.T @ spectrum.spread[0])
+    return solve_triangular(root, gain, lower=True, trans="T").T
 
 
 def _taper(model: CurveModel, df: float) -> Array:
@@ -129,19 +183,6 @@ def _taper(model: CurveModel, df: float) -> Array:
     alike = np.exp(-(((roughness[:, None] - roughness) / 0.1) ** 2))
     share, blocks = len(alike) / (len(alike) + df), model.prior.size // len(alike)
     return np.tile(1 - share * (1 - alike), (blocks, blocks))
-
-
-def _problem(rows: Array, n_values: float) -> Problem:
-    """Rows [features, response], which summarise `n_values` numbers; no column is fixed."""
-    return Problem(
-        features=np.ascontiguousarray(rows[None, :, :-1]),
-        response=rows[None, :, -1],
-        df=np.array([n_values]),
-        centre=np.zeros((1, 0)),
-        whitener=np.zeros((1, 0, 0)),
-        loadings=np.zeros((1, 0, rows.shape[1])),
-        culprit=np.array([-1]),
-    )
 
 
 def _traces(prior: Prior, features: Array) -> Array:

@@ -10,6 +10,7 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
 from xfda.numerics.coefficients import on_raw_columns
 from xfda.numerics.function_on_function import errors
+from xfda.numerics.function_on_function.curve_tests import effect_p_values
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.estimation import (
     UNIT_VARIANCE,
@@ -41,6 +42,7 @@ class CurveProcedure:
             **dict.fromkeys(["lam", "edf", "xfda_df", "xfda_residual_df"], ()),
             **dict.fromkeys(["sigma", "r2"], (times,)),
             **dict.fromkeys(["coef", "coef_se", "coef_df"], (terms, times)),
+            "p_effect": (len(model.integrals),),
             "xfda_selection": (2, len(TRIAL_PENALTIES)),
             "xfda_neighbours": (terms, times, N_NEIGHBOURS),
             "xfda_coefficients": (p,),
@@ -129,12 +131,17 @@ class CurveProcedure:
             variances = errors.sandwich_variances(samples, fitted, df, self.clustered)
         else:
             variances = errors.model_variances(fitted, problem, estimates, noise)
+        clusters = variances.df + 1 if self.robust else np.full(len(df), np.inf)
+        tests = zip(
+            (each.equations for each in estimates), variances.meat, clusters, df, strict=True
+        )
         carried = [fitted.carried(i, each.coefficients[None]) for i, each in enumerate(estimates)]
         coef = fitted.raw @ problem.loadings[..., split:] - np.stack(carried)[:, :, 0]
         return {
             "coef": np.where(seen[:, None], coef, np.nan),
             "sigma": np.where(seen, np.sqrt(noise[..., 0]), np.nan),
             "r2": 1 - ratio(squares[..., 0], total, np.nan),
+            "p_effect": np.stack([effect_p_values(*each) for each in tests]),
             "xfda_residual_df": df,
             "xfda_coefficients": fitted.coefficients,
             "xfda_centre": problem.centre,

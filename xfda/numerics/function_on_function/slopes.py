@@ -46,8 +46,8 @@ class Slope:
             )
         return estimate, np.sqrt(variance)
 
-    def extremes(self, df: float) -> tuple[float, Array]:
-        """The largest |β| in standard errors, and draws of the largest |error| in them."""
+    def band_level(self, confidence: float, df: float) -> float:
+        """The half-width, in standard errors, of a band that holds everywhere at once."""
         model, own = self.model, self.model.prior.columns[self.number]
         points, times = self._positions()
         if not model.stationary:
@@ -59,15 +59,7 @@ class Slope:
         spread = rows @ root @ (root / np.sqrt(squared_norm(root.T))).T
         scale = ratio(1, np.sqrt(squared_norm(spread)))
         draws = standard_draws(spread.shape[1], df) @ (spread.T * scale)
-        return float(np.abs(rows @ self.coefficients[own] * scale).max()), np.abs(draws).max(1)
-
-    def band_level(self, confidence: float, df: float) -> float:
-        return float(np.quantile(self.extremes(df)[1], confidence))
-
-    def p_value(self, df: float) -> float:
-        """The level at which the band first leaves out zero."""
-        largest, draws = self.extremes(df)
-        return float((1 + (draws >= largest).sum()) / (1 + len(draws)))
+        return float(np.quantile(np.abs(draws).max(1), confidence))
 
     def _positions(self) -> tuple[Array, Array]:
         if self.model.stationary:
