@@ -1,11 +1,19 @@
 """Functional data analysis for xarray. Importing xfda adds the `.fda` accessors."""
 
-from xfda import accessor, datasets, kernels
+from xfda import accessor, datasets, kernels, plots
+from xfda.curves.depth import depth
 from xfda.curves.folding import fold
+from xfda.curves.fpca import fpca, inverse_transform, transform
+from xfda.curves.outliers import outliers
+from xfda.curves.products import distance, inner, norm
 from xfda.curves.ragged import from_ragged
+from xfda.curves.registration import register
 from xfda.curves.regridding import regrid
+from xfda.curves.skfda_bridge import from_skfda, to_skfda
+from xfda.curves.smoothing import smooth
 from xfda.models.additive.fitting import plafm, plfm
 from xfda.models.concurrent.fitting import concurrent_ridge
+from xfda.models.function_on_function.fitting import function_on_function
 from xfda.models.gram import gram
 from xfda.models.methods import (
     confint,
@@ -15,10 +23,10 @@ from xfda.models.methods import (
     predict_interval,
     residuals,
     slope,
-    summary,
 )
 from xfda.models.validation import cross_validate
 from xfda.options import set_options
+from xfda.overview import summary
 
 __version__ = "0.1.0"
 
@@ -28,19 +36,33 @@ __all__ = [
     "confint",
     "cross_validate",
     "datasets",
+    "depth",
+    "distance",
     "effect",
     "extrapolation",
     "fold",
+    "fpca",
     "from_ragged",
+    "from_skfda",
+    "function_on_function",
     "gram",
+    "inner",
+    "inverse_transform",
     "kernels",
+    "norm",
+    "outliers",
     "plafm",
     "plfm",
+    "plots",
     "predict",
     "predict_interval",
+    "register",
     "regrid",
     "residuals",
     "set_options",
     "slope",
+    "smooth",
     "summary",
+    "to_skfda",
+    "transform",
 ]

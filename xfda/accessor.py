@@ -10,15 +10,23 @@ from typing import Any
 
 import xarray as xr
 
+from xfda.curves.depth import depth
 from xfda.curves.folding import fold
+from xfda.curves.fpca import fpca, inverse_transform, transform
+from xfda.curves.outliers import outliers
+from xfda.curves.products import distance, inner, norm
 from xfda.curves.ragged import from_ragged
+from xfda.curves.registration import register
 from xfda.curves.regridding import regrid
+from xfda.curves.smoothing import smooth
 from xfda.inputs.arrays import look_up
 from xfda.models import methods
 from xfda.models.additive.fitting import plafm, plfm
 from xfda.models.concurrent.fitting import concurrent_ridge
+from xfda.models.function_on_function.fitting import function_on_function
 from xfda.models.gram import gram
 from xfda.models.validation import cross_validate
+from xfda.overview import describe, summary
 from xfda.plots.namespaces import CurvePlots, FitPlots
 
 _DATA_ARGUMENTS = frozenset(
@@ -71,6 +79,9 @@ class _Accessor:
     def __init__(self, xarray_object: xr.DataArray | xr.Dataset) -> None:
         self._object = xarray_object
 
+    def __repr__(self) -> str:
+        return describe(self._object)
+
     fold = _on_self(fold)
     regrid = _on_self(regrid)
 
@@ -82,7 +93,17 @@ class DataArrayAccessor(_Accessor):
     plafm = _on_self(plafm)
     plfm = _on_self(plfm)
     concurrent_ridge = _on_self(concurrent_ridge)
+    function_on_function = _on_self(function_on_function)
     gram = _on_self(gram)
+
+    smooth = _on_self(smooth)
+    fpca = _on_self(fpca)
+    depth = _on_self(depth)
+    outliers = _on_self(outliers)
+    register = _on_self(register)
+    norm = _on_self(norm)
+    inner = _on_self(inner)
+    distance = _on_self(distance)
 
     @property
     def plot(self) -> CurvePlots:
@@ -98,7 +119,17 @@ class DatasetAccessor(_Accessor):
     plafm = _on_variables(plafm)
     plfm = _on_variables(plfm)
     concurrent_ridge = _on_variables(concurrent_ridge)
+    function_on_function = _on_variables(function_on_function)
     gram = _on_variables(gram)
+
+    smooth = _on_variables(smooth)
+    fpca = _on_variables(fpca)
+    depth = _on_variables(depth)
+    outliers = _on_variables(outliers)
+    register = _on_variables(register)
+    norm = _on_variables(norm)
+    inner = _on_variables(inner)
+    distance = _on_variables(distance)
     from_ragged = _on_self(from_ragged)
 
     predict = _on_self(methods.predict)
@@ -108,8 +139,10 @@ class DatasetAccessor(_Accessor):
     extrapolation = _on_self(methods.extrapolation)
     effect = _on_self(methods.effect)
     slope = _on_self(methods.slope)
-    summary = _on_self(methods.summary)
+    summary = _on_self(summary)
     cross_validate = _on_self(cross_validate)
+    transform = _on_self(transform)
+    inverse_transform = _on_self(inverse_transform)
 
     @property
     def plot(self) -> FitPlots:

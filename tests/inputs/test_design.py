@@ -204,6 +204,9 @@ def test_more_bad_input_is_refused():
         r"no single cell at lat=.*5": lambda: additive(curves(cells=2)).fda.predict(
             data.assign_coords(lat=5.0)
         ),
+        r"'x' and 'u' have different points along 't'.*rename": lambda: xfda.plafm(
+            data.y, [data.x, data.u[:, 1:]]
+        ),
         r"kernel names \['v'\]": lambda: additive(data, kernel={"v": None}),
     }
     for message, call in cases.items():

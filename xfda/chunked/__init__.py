@@ -19,4 +19,5 @@ __all__ = [
     "map_samples",
     "single_threaded_blas",
     "solve_cells",
+    "sum_samples",
 ]

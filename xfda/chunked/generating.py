@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-import dask.array as da
 import numpy as np
 
 Draw = Callable[[np.random.Generator, int], tuple[np.ndarray, ...]]
@@ -13,9 +13,7 @@ Draw = Callable[[np.random.Generator, int], tuple[np.ndarray, ...]]
 _BATCH = 256
 
 
-def generate(
-    draw: Draw, n: int, rng: np.random.Generator, chunks: int | None
-) -> tuple[np.ndarray | da.Array, ...]:
+def generate(draw: Draw, n: int, rng: np.random.Generator, chunks: int | None) -> tuple[Any, ...]:
     """Return `n` samples of each array that ``draw(rng, size)`` returns, samples first.
 
     With `chunks` the arrays are lazy, and one task draws a chunk of all of them.
@@ -23,6 +21,7 @@ def generate(
     draw_rows = partial(_draw_rows, draw, rng.integers(2**63, size=2).tolist())
     if chunks is None:
         return draw_rows(np.arange(n))
+    import dask.array as da
 
     examples = draw(np.random.default_rng(0), 0)
     axes = [

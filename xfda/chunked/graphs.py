@@ -142,6 +142,7 @@ def paired(
         right,
         axes[:shared] + axes[left.ndim :],
         product=product,
+        align_arrays=False,
         adjust_chunks=dict(enumerate(chunks)),
         meta=np.empty((0,) * len(chunks)),
     )

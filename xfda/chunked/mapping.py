@@ -44,7 +44,7 @@ def map_samples(
             name: graphs.unboxed(boxes, name, chunks, output.core, output.dtype)
             for name, output in outputs.items()
         }
-    results = _allocate(outputs, tuple(table.sizes.values()))
+    results = allocate(outputs, tuple(table.sizes.values()))
 
     def fill(region: Region) -> None:
         for name, values in task(table.read(region)).items():
@@ -56,9 +56,9 @@ def map_samples(
     return results
 
 
-def _allocate(outputs: Mapping[str, Output], shape: tuple[int, ...]) -> Arrays:
+def allocate(outputs: Mapping[str, Output], shape: tuple[int, ...]) -> Arrays:
     return {
-        name: np.empty((*shape, *output.core.values()), output.dtype)
+        name: np.zeros((*shape, *output.core.values()), output.dtype)
         for name, output in outputs.items()
     }
 
@@ -66,7 +66,7 @@ def _allocate(outputs: Mapping[str, Output], shape: tuple[int, ...]) -> Arrays:
 def _map_piece(
     function: Callable[[Block], Arrays], outputs: Mapping[str, Output], piece: Piece
 ) -> Arrays:
-    results = _allocate(outputs, (piece.n_cells, piece.n_samples))
+    results = allocate(outputs, (piece.n_cells, piece.n_samples))
     cell_values = piece.n_samples * piece.values_each(state=False) + piece.values_each(state=True)
     if piece.n_cells and piece.n_samples:
         for cells in runs(piece.n_cells, max(BLOCK_VALUES // cell_values, 1)):

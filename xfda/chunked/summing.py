@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from xfda.chunked.mapping import Output
+from xfda.chunked.mapping import Output, allocate
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Piece, Table, runs, tiles
 from xfda.chunked.threads import run_threaded, single_threaded_blas, task_values
@@ -35,7 +33,7 @@ def sum_samples(
             )
             for name, output in outputs.items()
         }
-    totals = _zeros(outputs, tuple(table.cells.values()))
+    totals = allocate(outputs, tuple(table.cells.values()))
     most = task_values(table.n_cells * table.n_samples * table.width) // table.width
     regions = tiles(table.sizes, most)
     with single_threaded_blas():
@@ -46,18 +44,11 @@ def sum_samples(
     return totals
 
 
-def _zeros(outputs: Mapping[str, Output], shape: tuple[int, ...]) -> Arrays:
-    return {
-        name: np.zeros((*shape, *output.core.values()), output.dtype)
-        for name, output in outputs.items()
-    }
-
-
 def _sum_piece(
     statistic: Callable[[Block], Sums], outputs: Mapping[str, Output], piece: Piece
 ) -> Arrays:
     """The sums, with an axis of length 1 for each sample dim."""
-    sums = _zeros(outputs, (piece.n_cells,))
+    sums = allocate(outputs, (piece.n_cells,))
     if piece.n_cells and piece.n_samples:
         cell_values = piece.n_samples * piece.values_each(state=False)
         for cells in runs(piece.n_cells, max(BLOCK_VALUES // cell_values, 1)):

@@ -7,9 +7,10 @@ from typing import Any
 import xarray as xr
 
 from xfda.chunked import Field, Table
+from xfda.curves.operand import operand
 from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.design import build_design
-from xfda.inputs.dims import Dims, as_dims, grid_dim
+from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 from xfda.inputs.values import Numbers, numeric
@@ -37,8 +38,7 @@ class Collection:
         other_dims: Sequence[Hashable] = (),
     ) -> "Collection":
         """Each cell needs `at_least` curves. Neither sample dims nor `other_dims` are the grid."""
-        item = Named.of(curves, "curves")
-        grid = Grid.of(item, grid_dim(item, dim, [*as_dims(sample_dims), *other_dims]), period)
+        item, grid = operand(curves, dim, period, [*as_dims(sample_dims), *other_dims])
         table = build_design(None, [(item, grid)], sample_dims=sample_dims).table
         if table.n_samples < at_least:
             raise ValueError(

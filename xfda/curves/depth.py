@@ -6,8 +6,7 @@ from typing import Literal
 
 import xarray as xr
 
-from xfda.chunked import Field, Output
-from xfda.chunked.summing import sum_samples
+from xfda.chunked import Field, Output, sum_samples
 from xfda.curves.collection import Collection
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.dims import Dims

@@ -7,7 +7,6 @@ import xarray as xr
 
 from xfda.chunked import Output, map_pairs, map_samples
 from xfda.curves.operand import design_of, operand
-from xfda.curves.powers import raise_units
 from xfda.inputs.arguments import share
 from xfda.inputs.arrays import Named
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples
@@ -17,7 +16,7 @@ from xfda.inputs.times import Duration
 from xfda.numerics import products
 from xfda.numerics.blocks import Array
 from xfda.numerics.screening import GapRule
-from xfda.results.labels import Entry, multiply_units
+from xfda.results.labels import Entry, multiply_units, raise_units
 
 
 def norm(

@@ -8,10 +8,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xfda.chunked import Field, Output, map_samples, solve_cells
-from xfda.chunked.threads import single_threaded_blas
+from xfda.chunked import Field, Output, map_samples, single_threaded_blas, solve_cells
 from xfda.curves.operand import design_of, operand
-from xfda.curves.powers import raise_units
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.dims import Dims, as_dims
@@ -20,7 +18,7 @@ from xfda.inputs.times import Duration, is_times
 from xfda.numerics.blocks import Array
 from xfda.numerics.smoothing import SharedPenalty, Smoother
 from xfda.numerics.splines import MAX_KNOTS, SplineBasis
-from xfda.results.labels import Entry, divide_units, plain
+from xfda.results.labels import Entry, divide_units, plain, raise_units
 from xfda.warning import warn
 
 MAX_ORDER = 5

@@ -99,6 +99,9 @@ def build_design(
     grid_dims = [grid.dim for grid in grids if grid is not None]
     for item, grid in zip(items, grids, strict=True):
         check_grid_dims(item, grid, grid_dims)
+    _check_shared_dims(
+        [(i, grid) for i, grid in zip(items, grids, strict=True) if grid is not None]
+    )
     if intercept and any(item.name == INTERCEPT for item in items[: len(predictors)]):
         raise ValueError(
             f"The name {INTERCEPT!r} is taken by the model's own. Rename the variable."
@@ -145,6 +148,16 @@ def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable
             f"{item.name!r} varies along the grid dim {stray[0]!r}, but must have one value for "
             f"each sample. Reduce it over {stray[0]!r}, or pass it as a curve."
         )
+
+
+def _check_shared_dims(curves: Sequence[tuple[Named, Grid]]) -> None:
+    for item, grid in curves:
+        other, first = next(pair for pair in curves if pair[1].dim == grid.dim)
+        if not first.has_points_of(grid) or (first.order != grid.order).any():
+            raise ValueError(
+                f"{other.name!r} and {item.name!r} have different points along {grid.dim!r}. Give "
+                "them the same coordinate, or rename the dim in one of them."
+            )
 
 
 def _used_samples(

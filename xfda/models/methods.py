@@ -13,7 +13,6 @@ from xfda.models.function_on_function.fitted import FunctionOnFunction
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
 from xfda.results.format import Fit
-from xfda.results.summary import Summary
 
 _REGRESSIONS: dict[str, type[Regression]] = {
     "plafm": Additive,
@@ -120,8 +119,3 @@ def effect(
 def slope(fit: xr.Dataset, curve: str | None = None) -> xr.Dataset:
     """`slope` and `slope_se`: dF/dx averaged over the training curves; in a linear model, β."""
     return regression_of(fit).slope(curve)
-
-
-def summary(fit: xr.Dataset) -> Summary:
-    """Estimates, errors, 95% intervals and tests, as a table for terminals and notebooks."""
-    return regression_of(fit).summary()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
@@ -86,21 +86,21 @@ class Binomial(Family):
     domain = "0 or 1, or counts from 0 to trials="
 
     def mean(self, eta: Array) -> Array:
-        return special.expit(eta)
+        return scipy.special.expit(eta)
 
     def is_valid(self, y: Array, given: Given) -> Array:
         return (y >= 0) & (y <= given["trials"]) if "trials" in given else (y == 0) | (y == 1)
 
     def start(self, y: Array, given: Given) -> Array:
-        return special.logit((y + 0.5) / (given.get("trials", 1.0) + 1))
+        return scipy.special.logit((y + 0.5) / (given.get("trials", 1.0) + 1))
 
     def local(self, y: Array, eta: Array, given: Given) -> Local:
         trials = given.get("trials", 1.0)
         failures = trials - y
-        saturated = special.xlogy(y, y) + special.xlogy(failures, failures)
-        saturated -= special.xlogy(trials, trials)
-        fitted = y * special.log_expit(eta) + failures * special.log_expit(-eta)
-        p, q = special.expit(eta), special.expit(-eta)
+        saturated = scipy.special.xlogy(y, y) + scipy.special.xlogy(failures, failures)
+        saturated -= scipy.special.xlogy(trials, trials)
+        fitted = y * scipy.special.log_expit(eta) + failures * scipy.special.log_expit(-eta)
+        p, q = scipy.special.expit(eta), scipy.special.expit(-eta)
         score, curvature = y * q - failures * p, np.maximum(trials * p * q, 1e-12)
         return Local(2 * (saturated - fitted), score, curvature, score**2 / curvature)
 
@@ -114,12 +114,10 @@ class Binomial(Family):
         given: Given,
     ) -> tuple[Array, Array]:
         """As proportions, from the beta-binomial distribution with the same mean and variance."""
-        from scipy.stats import betabinom
-
         trials, p = given.get("trials", 1.0), np.clip(self.mean(eta), 1e-9, 1 - 1e-9)
         correlation = (dispersion - 1) / np.maximum(trials - 1, 1) + p * (1 - p) * variance
         size = 1 / np.clip(correlation, 1e-6, 0.999) - 1
-        lower, upper = betabinom.interval(confidence, trials, p * size, (1 - p) * size)
+        lower, upper = scipy.stats.betabinom.interval(confidence, trials, p * size, (1 - p) * size)
         return ratio(lower, trials, np.nan), ratio(upper, trials, np.nan)
 
 
@@ -138,7 +136,7 @@ class Poisson(Family):
 
     def local(self, y: Array, eta: Array, given: Given) -> Local:
         mean = np.maximum(self.mean(eta), 1e-12)
-        deviance = 2 * (special.xlogy(y, y / mean) - y + mean)
+        deviance = 2 * (scipy.special.xlogy(y, y / mean) - y + mean)
         return Local(deviance, y - mean, mean, (y - mean) ** 2 / mean)
 
     def interval(
@@ -151,11 +149,9 @@ class Poisson(Family):
         given: Given,
     ) -> tuple[Array, Array]:
         """From the negative binomial distribution with the same mean and variance."""
-        from scipy.stats import nbinom
-
         mean = self.mean(eta)
         success = 1 / np.maximum(dispersion + mean * variance, 1 + 1e-6)
-        return nbinom.interval(confidence, mean * success / (1 - success), success)
+        return scipy.stats.nbinom.interval(confidence, mean * success / (1 - success), success)
 
 
 class Gamma(Poisson):
@@ -185,7 +181,7 @@ class Gamma(Poisson):
     ) -> tuple[Array, Array]:
         """From the gamma distribution with the same mean and variance."""
         shape = 1 / (dispersion + variance * (1 + dispersion))
-        lower, upper = (special.gammaincinv(shape, (1 + s * confidence) / 2) for s in (-1, 1))
+        lower, upper = (scipy.special.gammaincinv(shape, (1 + s * confidence) / 2) for s in (-1, 1))
         return self.mean(eta) * lower / shape, self.mean(eta) * upper / shape
 
 
@@ -201,13 +197,13 @@ class Quantile(Family):
     def local(self, y: Array, eta: Array, given: Given) -> Local:
         level, h = given["quantile"], given["bandwidth"]
         scaled = (y - eta) / h
-        below = special.expit(-scaled)
+        below = scipy.special.expit(-scaled)
         density, expected = below * (1 - below) / h, given["density"]
         # The floor changes the steps but not where they lead.
         curvature = np.where(
             given["tuning"], expected, np.maximum(density, given["floor"] * expected)
         )
-        loss = h * (level * scaled - special.log_expit(scaled))
+        loss = h * (level * scaled - scipy.special.log_expit(scaled))
         return Local(2 * loss, level - below, curvature, (level - below) ** 2, curvature, density)
 
 

@@ -1,8 +1,8 @@
 """Critical values and p-values for estimates with t-distributed errors."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
@@ -12,11 +12,11 @@ N_DRAWS = 4000
 
 def t_quantile(confidence: float, df: ArrayLike) -> Array:
     """The half-width of a two-sided interval, in standard errors."""
-    return special.stdtrit(df, (1 + confidence) / 2)
+    return scipy.special.stdtrit(df, (1 + confidence) / 2)
 
 
 def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Array:
-    return 2 * special.stdtr(df, -np.abs(statistic))
+    return 2 * scipy.special.stdtr(df, -np.abs(statistic))
 
 
 def exceedance(level: Array, df: Array, neighbours: Array) -> Array:
@@ -32,13 +32,13 @@ def exceedance(level: Array, df: Array, neighbours: Array) -> Array:
     near, far = np.moveaxis(np.clip(np.nan_to_num(neighbours), -1, 1), -1, 0)
     tail = t_p_value(level, df)
     # Owen's T gives the exit rate of a Gaussian process; it is used at the level with this tail.
-    normal = -special.ndtri(np.maximum(tail, 1e-300) / 2)
+    normal = -scipy.special.ndtri(np.maximum(tail, 1e-300) / 2)
     near = np.maximum(near, 0)
-    exits = 4 * special.owens_t(normal, np.sqrt((1 - near) / (1 + near)))
+    exits = 4 * scipy.special.owens_t(normal, np.sqrt((1 - near) / (1 + near)))
     smoothness = np.log2(np.clip(ratio(1 - far, 1 - near, 4.0), 2, 4))
     half_step = normal * np.sqrt((1 - near) / 2)
     density = np.exp(-(half_step**2) / 2) / np.sqrt(2 * np.pi)
-    bursts = np.minimum(half_step / (half_step * special.ndtr(half_step) + density), 1)
+    bursts = np.minimum(half_step / (half_step * scipy.special.ndtr(half_step) + density), 1)
     exits = np.where(near > 0, exits * bursts ** (2 / smoothness - 1), tail)
     total = np.nansum(exits, axis=-1)
     return np.where(np.isnan(tail).all(-1), np.nan, np.minimum(total, 1))

@@ -4,7 +4,7 @@ Landmarks are (cells, samples, landmarks), and their targets (cells, landmarks).
 """
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
+import scipy
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block
@@ -58,4 +58,4 @@ def align_by_landmarks(rule: GapRule, hold: bool, block: Block) -> Arrays:
 
 def _warps(landmarks: Array, targets: Array, domain: Domain) -> Array:
     source, target = (knots(each, periodic=domain.periodic) for each in (landmarks, targets))
-    return PchipInterpolator(target, source, axis=-1)(domain.points)
+    return scipy.interpolate.PchipInterpolator(target, source, axis=-1)(domain.points)

@@ -1,7 +1,7 @@
 """Measuring how each curve departs from the median curve, and judging those measures."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Block
@@ -88,7 +88,7 @@ def judge(threshold: float | None, block: Block) -> Arrays:
 def default_threshold(count: Array) -> Array:
     """Student's quantile that shares `FALSE_ALARM` among `count` curves with four tails each."""
     enough = np.where(count < MIN_CURVES, np.nan, count)
-    return -stdtrit(_MAD_EFFICIENCY * enough, FALSE_ALARM / (4 * enough))
+    return -scipy.special.stdtrit(_MAD_EFFICIENCY * enough, FALSE_ALARM / (4 * enough))
 
 
 def _without_rounding(measure: Array, rounding: Array) -> Array:
@@ -109,5 +109,7 @@ def _robust_score(measure: Array, count: Array, *, skewed: bool) -> Array:
     if skewed:
         scale = np.fmax(scale, median(np.where(deviation >= 0, deviation, np.nan)))
     mean_distance = ratio(np.nansum(distance, -1, keepdims=True), count)
-    scale = np.where(scale > 0, scale / ndtri(0.75), mean_distance * np.sqrt(np.pi / 2))
+    scale = np.where(
+        scale > 0, scale / scipy.special.ndtri(0.75), mean_distance * np.sqrt(np.pi / 2)
+    )
     return np.where(count < MIN_CURVES, np.nan, deviation / np.where(scale > 0, scale, 1))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Sums
@@ -68,7 +68,9 @@ def _close(parts: Sequence[_Open], summarise: Summary) -> tuple[Sums, _Open]:
     labels = np.concatenate([part.labels for part in parts])
     labels, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
     columns = np.arange(len(cluster))
-    membership = csr_array((np.ones(len(cluster)), (cluster, columns)), (len(labels), len(cluster)))
+    membership = scipy.sparse.csr_array(
+        (np.ones(len(cluster)), (cluster, columns)), (len(labels), len(cluster))
+    )
 
     def total(arrays: Sequence[Array], axis: int) -> Array:
         joined = (arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)).swapaxes(0, axis)

@@ -7,7 +7,7 @@ of squares. Differencing B-splines instead would lose every digit for m = 4 on a
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 from scipy.linalg import null_space, solve_triangular
 
 from xfda.numerics.blocks import Array
@@ -62,7 +62,7 @@ class SplineBasis:
     """
 
     domain: Domain
-    functions: BSpline
+    functions: "scipy.interpolate.BSpline"
     n_free: int
     on_grid: Array
 
@@ -82,7 +82,7 @@ class SplineBasis:
             if not (domain.periodic and remaining):
                 coefficients = np.column_stack([np.ones(len(coefficients)), coefficients])
                 n_free += 1
-            functions = BSpline(functions.t, coefficients, functions.k)
+            functions = scipy.interpolate.BSpline(functions.t, coefficients, functions.k)
         return cls(domain, functions, n_free, functions(domain.points))
 
     def modes(self, observed: Array | slice = slice(None)) -> Modes:
@@ -102,7 +102,7 @@ class SplineBasis:
         )
 
 
-def _orthonormal(knots: Array, degree: int, periodic: bool) -> BSpline:
+def _orthonormal(knots: Array, degree: int, periodic: bool) -> "scipy.interpolate.BSpline":
     """An L²-orthonormal basis of the splines; if periodic, of those with mean zero."""
     intervals = len(knots) - 1
     if periodic:
@@ -114,11 +114,11 @@ def _orthonormal(knots: Array, degree: int, periodic: bool) -> BSpline:
     nodes, weights = np.polynomial.legendre.leggauss(degree + 1)
     half = np.diff(knots)[:, None] / 2
     nodes, root = (knots[:-1, None] + half * (1 + nodes)).ravel(), np.sqrt(half * weights).ravel()
-    values = BSpline(extended, coefficients, degree)(nodes) * root[:, None]
+    values = scipy.interpolate.BSpline(extended, coefficients, degree)(nodes) * root[:, None]
     lower = np.linalg.cholesky(values.T @ values)
     whitener = solve_triangular(lower, np.eye(len(lower)), lower=True).T
     if periodic:
         whitener = whitener @ null_space((root @ values @ whitener)[None])
     # Far from the diagonal the entries decay into denormal numbers, which are slow.
     whitener[np.abs(whitener) < 1e-30] = 0
-    return BSpline(extended, coefficients @ whitener, degree)
+    return scipy.interpolate.BSpline(extended, coefficients @ whitener, degree)

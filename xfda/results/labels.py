@@ -90,6 +90,14 @@ def multiply_units(first: str | None, *others: str | None) -> str | None:
     return _combine_units(first, others, " ")
 
 
+def raise_units(units: str | None, exponent: float) -> str | None:
+    """The units of a power, or None if they are unknown."""
+    base = multiply_units(units)
+    if base is None or base == "1" or exponent == 1:
+        return base
+    return f"{base if base.isalnum() else f'({base})'}^{exponent:g}"
+
+
 def _combine_units(first: str | None, others: Sequence[str | None], sign: str) -> str | None:
     if first is None or None in others:
         return None

@@ -27,6 +27,9 @@ def apply_fit(
     The result has the labels of `new`, and its grid too where that has the fit's points.
     """
     samples = new_samples(roles, new, fit.cells)
+    axes = {axis for entry in entries.values() for axis in entry.axes if isinstance(axis, str)}
+    if clashing := axes & samples.table.sizes.keys():
+        raise ValueError(f"The dim {clashing.pop()!r} has a name that the result uses. Rename it.")
     fields = [
         Field(
             name,
@@ -53,8 +56,7 @@ def apply_fit(
 
     entries = {name: replace(e, axes=tuple(map(relabelled, e.axes))) for name, e in entries.items()}
     result = labelled(entries, arrays, list(samples.table.sizes), samples.coords)
-    own = {axis for entry in entries.values() for axis in entry.axes if isinstance(axis, str)}
-    if own := own & set(fit.dataset.coords):
+    if own := axes & set(fit.dataset.coords):
         result = result.assign_coords({dim: fit.dataset[dim].values for dim in own})
     first = [dim for dim in samples.items[0].dims if dim in result.dims]
     return result.transpose(*dict.fromkeys([*first, *samples.dims]), ...)

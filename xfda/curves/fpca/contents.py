@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from xfda.curves.powers import raise_units
 from xfda.curves.products import norm_units
 from xfda.inputs.design import Formula
 from xfda.numerics.blocks import Arrays
 from xfda.numerics.fpca.components import split
 from xfda.results.format import SCREENING, Contents
-from xfda.results.labels import Along, Entry, multiply_units
+from xfda.results.labels import Along, Entry, multiply_units, raise_units
 
 MODEL = "fpca"
 

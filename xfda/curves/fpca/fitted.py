@@ -46,11 +46,6 @@ def transform(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     """
     opened = _opened(fit)
     formula, gaps = opened.formula, opened.options["max_missing"]
-    arrays = [new] if isinstance(new, xr.DataArray) else new
-    if isinstance(arrays, xr.Dataset):
-        arrays = [arrays[term.name] for term in formula.curves if term.name in arrays]
-    if any("component" in getattr(array, "dims", ()) for array in arrays):
-        raise ValueError("The dim 'component' has a name that the scores use. Rename it.")
     scoring = Scoring(
         tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
         tuple(grid.length for grid in formula.grids),

@@ -1,14 +1,13 @@
 """`fpca`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Literal
 
 import xarray as xr
 
-from xfda.chunked import solve_cells
-from xfda.chunked.threads import single_threaded_blas
+from xfda.chunked import single_threaded_blas, solve_cells
 from xfda.curves.fpca.contents import by_variable, contents_of
 from xfda.curves.smoothing import knot_count
 from xfda.inputs.arguments import one_of, share
@@ -16,7 +15,6 @@ from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import Design, build_design
 from xfda.inputs.dims import Dims, as_dims
-from xfda.inputs.terms import Term
 from xfda.inputs.times import Duration
 from xfda.numerics.blocks import Arrays
 from xfda.numerics.fpca.components import count_for
@@ -91,7 +89,6 @@ def fpca(
     predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
     design = build_design(None, predictors, sample_dims=sample_dims)
     formula, table = design.formula, design.table
-    _check_shared_grids(formula.curves)
     names = [term.name for term in formula.curves]
     gaps = [
         share(s, "max_missing", closed=True)
@@ -127,17 +124,6 @@ def fpca(
         count = count_for(n_components, arrays["explained_variance_ratio"])
     contents = contents_of(formula, options, count, bool(arrays["pace"].any()))
     return build_fit(design, contents, by_variable(formula, arrays, count))
-
-
-def _check_shared_grids(terms: Sequence[Term]) -> None:
-    grids = [(term.name, term.grid) for term in terms if term.grid is not None]
-    for name, grid in grids:
-        first_name, first = next(each for each in grids if each[1].dim == grid.dim)
-        if not first.has_points_of(grid) or (first.order != grid.order).any():
-            raise ValueError(
-                f"{first_name!r} and {name!r} have different points along {grid.dim!r}. Give them "
-                "the same coordinate, or rename the dim in one of them."
-            )
 
 
 def _most_components(design: Design, n_components: object) -> int:

@@ -7,7 +7,7 @@ model-based errors each is then an ordinary F test.
 """
 
 import numpy as np
-from scipy import special
+import scipy
 
 from xfda.numerics.additive.basis import CurveBasis
 from xfda.numerics.additive.model import AdditiveModel
@@ -91,4 +91,4 @@ def p_values(scores: Array, meat: Array, rank: Array, clusters: Array, df: Array
     numerator = np.maximum(ratio(trace**2, squared), 1)
     denominator = np.minimum(numerator * (clusters - 1), df)
     statistic = ratio(squared_norm(scores), trace, np.nan)
-    return np.where(rank > 0, special.fdtrc(numerator, denominator, statistic), np.nan)
+    return np.where(rank > 0, scipy.special.fdtrc(numerator, denominator, statistic), np.nan)

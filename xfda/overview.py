@@ -1,0 +1,70 @@
+"""Saying what an object is: the summary of any fit, and the accessors' reprs."""
+
+import textwrap
+from collections.abc import Mapping
+
+import xarray as xr
+
+from xfda.curves.fpca.fitted import summary_of
+from xfda.models.methods import regression_of
+from xfda.results.format import Fit
+from xfda.results.summary import Summary
+
+_ON_CURVES = {
+    "Reshape": "fold, regrid",
+    "Explore": "plot, smooth, fpca, depth, outliers, register, norm, inner, distance, gram",
+    "Fit": "plafm, plfm, concurrent_ridge, function_on_function",
+}
+_ON_REGRESSIONS = {
+    "Read": "summary, plot, slope, confint",
+    "Apply": "predict, predict_interval, residuals, cross_validate",
+}
+_ON_ADDITIVE = {
+    "Read": _ON_REGRESSIONS["Read"] + ", effect",
+    "Apply": _ON_REGRESSIONS["Apply"] + ", extrapolation",
+}
+_ON_FITS = {
+    "plafm": _ON_ADDITIVE,
+    "plfm": _ON_ADDITIVE,
+    "fpca": {"Read": "summary, plot", "Apply": "transform, inverse_transform"},
+}
+
+
+def summary(fit: xr.Dataset) -> Summary:
+    """What a fit found, as a table for terminals and notebooks, with `.to_dataframe()`.
+
+    For a regression: estimates, errors, 95% intervals and tests. For `fpca`: the variances.
+    """
+    opened = Fit(fit)
+    return summary_of(opened) if opened.model == "fpca" else regression_of(fit).summary()
+
+
+def describe(data: xr.DataArray | xr.Dataset) -> str:
+    """What the object is, and the methods that apply to it. No data is read."""
+    if isinstance(data, xr.DataArray):
+        name = "an unnamed array" if data.name is None else repr(data.name)
+        return _lines(f"{name} {_sizes(data.sizes)}", [], _ON_CURVES)
+    if "xfda_model" not in data.attrs:
+        variables = [f"{name} {_sizes(array.sizes)}" for name, array in data.data_vars.items()]
+        methods = {**_ON_CURVES, "Explore": _ON_CURVES["Explore"].removeprefix("plot, ")}
+        return _lines("a Dataset, whose methods take variable names", variables, methods)
+    try:
+        fit = Fit(data)
+    except ValueError as error:
+        return _lines("a fit that cannot be used", [str(error)], {})
+    facts = [f"of {', '.join(term.name for term in fit.formula.terms)}"]
+    facts += [f"over the cells {_sizes(fit.cells.sizes)}"] * bool(fit.cells.dims)
+    return _lines(f"a {fit.model} fit", facts, _ON_FITS.get(fit.model, _ON_REGRESSIONS))
+
+
+def _sizes(sizes: Mapping) -> str:
+    return f"({', '.join(f'{dim}: {size}' for dim, size in sizes.items())})"
+
+
+def _lines(what: str, details: list[str], methods: Mapping[str, str]) -> str:
+    if len(details) > 12:
+        details = [*details[:10], f"and {len(details) - 10} more"]
+    listed = [f"{f'{task}:':9}{names}" for task, names in methods.items()]
+    return "\n".join(
+        [f"<xfda accessor of {what}>", *(textwrap.indent(d, "    ") for d in details), *listed]
+    )
