@@ -1,17 +1,52 @@
-"""The objects behind `fit.fda.plot` and `da.fda.plot`."""
+"""The objects behind `fit.fda.plot` and `da.fda.plot`. Each method forwards to a function."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import xarray as xr
 
+from xfda.plots.boxes import boxplot
+from xfda.plots.coefficients import coef
+from xfda.plots.components import modes
+from xfda.plots.effects import effect, slope
+from xfda.plots.penalties import selection
+from xfda.plots.residuals import diagnostics
+from xfda.plots.spaghetti import curves
+from xfda.plots.whole_fit import overview
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _forward(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    @functools.wraps(function)
+    def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return function(self._object, *args, **kwargs)
+
+    return method
+
 
 class FitPlots:
-    """The plots of a fit."""
+    """`fit.fda.plot()` is `xfda.plots.overview(fit)`, and `.f(...)` is `xfda.plots.f(fit, ...)`."""
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self._object = dataset
 
+    __call__ = _forward(overview)
+    effect = _forward(effect)
+    slope = _forward(slope)
+    coef = _forward(coef)
+    diagnostics = _forward(diagnostics)
+    selection = _forward(selection)
+    modes = _forward(modes)
+
 
 class CurvePlots:
-    """The plots of curves."""
+    """`da.fda.plot()` is `xfda.plots.curves(da)`, and `.f(...)` is `xfda.plots.f(da, ...)`."""
 
     def __init__(self, dataarray: xr.DataArray) -> None:
         self._object = dataarray
+
+    __call__ = curves = _forward(curves)
+    boxplot = _forward(boxplot)

@@ -1,0 +1,28 @@
+"""Which intervals a plot shows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import xarray as xr
+
+from xfda.inputs.arguments import share
+from xfda.models.methods import confint
+
+
+@dataclass(frozen=True)
+class Bands:
+    confidence: float = 0.95
+    simultaneous: bool = False
+
+    def __post_init__(self) -> None:
+        share(self.confidence, "confidence")
+
+    def of(
+        self, fit: xr.Dataset, what: Literal["coef", "slope"], curve: str | None = None
+    ) -> xr.Dataset:
+        return confint(
+            fit, what, confidence=self.confidence, simultaneous=self.simultaneous, curve=curve
+        )
+
+    def describe(self, noun: str) -> str:
+        return f"{100 * self.confidence:g}% {'simultaneous ' * self.simultaneous}{noun}"

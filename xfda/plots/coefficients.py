@@ -1,0 +1,154 @@
+"""`coef`: coefficient curves with bands, a forest plot of scalars, or scalars over cells."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from xfda.inputs.design import INTERCEPT
+from xfda.models.methods import regression_of
+from xfda.plots.bands import Bands
+from xfda.plots.cell_values import draw_over_cells
+from xfda.plots.layout import Key, Panel, Target, faceted
+from xfda.plots.marks import draw_estimate, draw_rows, is_few
+from xfda.plots.sampling import Cells
+from xfda.plots.text import listed, shortened, with_units
+from xfda.results.labels import divide_units
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_ANNOTATED = 8
+"""The number of a forest plot's rows that have room for their values."""
+MAX_ROWS = 16
+"""The number of rows in one panel of a forest plot."""
+
+
+def coef(
+    fit: xr.Dataset,
+    term: str | Sequence[str] | None = None,
+    *,
+    confidence: float = 0.95,
+    simultaneous: bool = False,
+    ax: Target = None,
+    row: Hashable | None = None,
+    col: Hashable | None = None,
+    col_wrap: int | None = None,
+) -> Figure:
+    """Draw the coefficients: curves with bands, or scalars as a forest plot.
+
+    Parameters
+    ----------
+    fit
+        The result of a regression. Over the cells that `row` and `col` leave, a scalar is a line
+        (one dim), a map (two) or a histogram (more).
+    term
+        One or several terms; by default all. A forest plot of other terms leaves out the
+        intercept, whose size would hide them.
+    confidence, simultaneous
+        The intervals, as in `confint`.
+    ax, row, col, col_wrap
+        As in `effect`.
+    """
+    regression_of(fit)
+    known, bands = fit["term"].values.tolist(), Bands(confidence, simultaneous)
+    terms = known if term is None else [term] if isinstance(term, str) else list(term)
+    if not known:
+        raise ValueError("This fit has neither an intercept nor covariates. Use plot.slope().")
+    if not terms or not set(terms) <= set(known):
+        raise ValueError(f"Set term= to some of the fit's terms, {known}; got {term!r}.")
+
+    def panels(part: xr.Dataset) -> list[Panel]:
+        return coef_panels(part, (term is None and notable_terms(part)) or terms, bands)
+
+    return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
+
+
+def notable_terms(fit: xr.Dataset) -> list[str]:
+    """All the terms, but for the intercept of a forest plot."""
+    terms = fit["term"].values.tolist()
+    return [term for term in terms if term != INTERCEPT or fit["coef"].ndim > 1]
+
+
+def coef_panels(fit: xr.Dataset, terms: Sequence[str], bands: Bands) -> list[Panel]:
+    if regression_of(fit).response.grid is not None:
+        return _curve_panels(fit, terms, bands)
+    estimates, n_dims = fit["coef"].compute(), fit["status"].ndim
+    bounds = bands.of(fit, "coef") if n_dims < 2 else None
+    note = "" if bounds is None else bands.describe("intervals")
+    if bounds is not None and n_dims == 0:
+        table = bounds.assign(coef=estimates)
+        title = listed("coefficients", note)
+        pages = [list(terms[i : i + MAX_ROWS]) for i in range(0, len(terms), MAX_ROWS)]
+        return [Panel(partial(_draw_forest, table.sel(term=p)), tuple(p), title) for p in pages]
+    return [
+        Panel(
+            partial(
+                draw_over_cells,
+                estimates.sel(term=term),
+                bounds and bounds.sel(term=term),
+                _label(fit, term),
+                signed=term != INTERCEPT,
+            ),
+            ("coef", term),
+            listed(term, note),
+        )
+        for term in terms
+    ]
+
+
+def _curve_panels(fit: xr.Dataset, terms: Sequence[str], bands: Bands) -> list[Panel]:
+    cells = Cells.of(fit)
+    bounds = bands.of(cells.fit, "coef") if is_few(cells) else None
+    return [
+        Panel(
+            partial(
+                draw_estimate,
+                cells,
+                cells.fit["coef"].sel(term=term),
+                bounds and bounds.sel(term=term),
+                _label(fit, term),
+            ),
+            ("coef", term),
+            listed(term, cells.note if bounds is None else bands.describe("band")),
+        )
+        for term in terms
+    ]
+
+
+def _label(fit: xr.Dataset, term: str) -> str:
+    """`coef` has no units attribute, because each term has its own."""
+    regression = regression_of(fit)
+    if regression.fit.options.get("family", "gaussian") not in ("gaussian", "quantile"):
+        return "coefficient, on the link scale"
+    per = [t.units for t in regression.formula.predictors if t.name == term]
+    return with_units("coefficient", divide_units(regression.response.units, *per))
+
+
+def _draw_forest(table: xr.Dataset, ax: Axes) -> Key:
+    estimates, lower, upper = (table[name].values for name in ("coef", "lower", "upper"))
+    rows = np.arange(len(estimates))
+    draw_rows(ax, rows, estimates, (lower, upper))
+    roomy = len(rows) <= MAX_ANNOTATED
+    ax.set_yticks(rows, [shortened(term, 24) for term in table["term"].values])
+    ax.set_xlabel("coefficient")
+    middle = np.mean(ax.get_xlim())
+    for row in rows if roomy else ():
+        text = f"{estimates[row]:.3g} [{lower[row]:.3g}, {upper[row]:.3g}]".replace("-", "−")
+        leftward = estimates[row] > middle
+        ax.annotate(
+            text,
+            ((upper if leftward else lower)[row], row),
+            (0, 5),
+            textcoords="offset points",
+            ha="right" if leftward else "left",
+            va="bottom",
+            fontsize="small",
+            bbox={"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.5},
+        )
+    return Key()

@@ -1,0 +1,117 @@
+"""`modes`: how curves vary along each principal component."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from xfda.curves.fpca import inverse_transform
+from xfda.curves.fpca.contents import MODEL, suffixes_of
+from xfda.plots import colours
+from xfda.plots.layout import Key, Panel, Target, faceted
+from xfda.plots.marks import draw_cells, draw_estimate
+from xfda.plots.rulers import Ruler
+from xfda.plots.sampling import PICKED, Cells
+from xfda.plots.text import label_of, listed, literal, with_units
+from xfda.results.format import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+N_MODES = 3
+_STEPS = {
+    "mean": (0, colours.BLACK, "-"),
+    "+2 SD": (2, colours.VERMILION, "--"),
+    "−2 SD": (-2, colours.BLUE, ":"),
+}
+"""The score in standard deviations, and the colour and style of its line."""
+
+
+def modes(
+    fit: xr.Dataset,
+    component: int | Sequence[int] | None = None,
+    *,
+    ax: Target = None,
+    row: Hashable | None = None,
+    col: Hashable | None = None,
+    col_wrap: int | None = None,
+) -> Figure:
+    """Draw the mean curve, moved two standard deviations either way along each component.
+
+    Parameters
+    ----------
+    fit
+        The result of `fpca`. If `row` and `col` leave cells, their eigenfunctions are drawn.
+    component
+        One or several components, counted from 1; by default the first three.
+    ax, row, col, col_wrap
+        As in `effect`.
+    """
+    if (model := Fit(fit).model) != MODEL:
+        raise ValueError(f"This is a {model} fit. Modes need the result of fpca.")
+    known = fit["component"].values.tolist()
+    chosen = known[:N_MODES] if component is None else np.atleast_1d(component).tolist()
+    if not chosen or not set(chosen) <= set(known):
+        raise ValueError(f"The fit's components are 1 to {len(known)}; got {component!r}.")
+    panels = partial(mode_panels, components=chosen)
+    return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
+
+
+def mode_panels(fit: xr.Dataset, components: Sequence[int]) -> list[Panel]:
+    formula, cells, panels = Fit(fit).formula, Cells.of(fit), []
+    for term, suffix in zip(formula.curves, suffixes_of(formula), strict=True):
+        for number in components:
+            if fit["status"].dims:
+                functions = cells.fit[f"eigenfunctions{suffix}"].sel(component=number)
+                draw = partial(draw_estimate, cells, functions, None, label_of(functions))
+                title = listed(f"component {number}", cells.note)
+            else:
+                draw = partial(
+                    _draw_mode, fit, number, term.name, with_units(term.name, term.units)
+                )
+                share = float(fit["explained_variance_ratio"].sel(component=number))
+                title = f"component {number}: {100 * share:.3g}% of the variance"
+            panels.append(Panel(draw, ("mode", term.name), title))
+    return panels
+
+
+def _draw_mode(fit: xr.Dataset, number: int, name: str, label: str, ax: Axes) -> Key:
+    deviation = float(fit["eigenvalues"].sel(component=number)) ** 0.5
+    scores = [[step * deviation] for step, _, _ in _STEPS.values()]
+    moved = inverse_transform(
+        fit, xr.DataArray(scores, {"component": [number]}, ("step_in_sd", "component"))
+    )
+    curves = (moved[name] if isinstance(moved, xr.Dataset) else moved).transpose("step_in_sd", ...)
+    ruler, entries = Ruler.of(curves[curves.dims[1]]), {}
+    for (entry, (_, colour, style)), curve in zip(_STEPS.items(), curves.values, strict=True):
+        (entries[entry],) = ax.plot(ruler.ascending, curve[ruler.order], style, color=colour)
+    ax.set_xmargin(0)
+    ruler.mark(ax.xaxis)
+    ax.set_ylabel(literal(label))
+    return Key(entries)
+
+
+def variance_panel(fit: xr.Dataset) -> Panel:
+    """The share of the variance that each component explains."""
+    cells = Cells.of(fit)
+
+    def draw(ax: Axes) -> Key:
+        ruler = Ruler.of(fit["component"])
+        shares = 100 * cells.fit["explained_variance_ratio"].transpose(PICKED, ...).values
+        ruler.mark(ax.xaxis)
+        ax.set_ylabel("share of the variance [%]")
+        if fit["status"].dims and len(ruler.numbers) > 1:
+            return draw_cells(ax, cells, ruler.numbers, shares)
+        if fit["status"].dims:
+            ax.plot(np.ones(len(shares)), shares[:, 0], "o", color=colours.BLUE)
+        else:
+            ax.bar(ruler.numbers, shares[0], color=colours.BLUE)
+        ax.set_xlim(0.4, len(ruler.numbers) + 0.6)
+        return Key()
+
+    return Panel(draw, "variance", cells.note)

@@ -1,0 +1,94 @@
+"""`overview`: the one figure that explains a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from xfda.curves.fpca.contents import MODEL as FPCA
+from xfda.plots.bands import Bands
+from xfda.plots.cell_values import draw_over_cells
+from xfda.plots.coefficients import coef_panels, notable_terms
+from xfda.plots.components import N_MODES, mode_panels, variance_panel
+from xfda.plots.effects import curve_names, effect_panels, slope_panels
+from xfda.plots.layout import Panel, Target, faceted
+from xfda.plots.marks import draw_estimate
+from xfda.plots.sampling import Cells
+from xfda.plots.text import how_many, listed
+from xfda.results.format import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+N_MAPS = 3
+"""The number of cells whose surfaces stand for the rest."""
+MAX_TERMS = 8
+
+
+def overview(
+    fit: xr.Dataset,
+    *,
+    ax: Target = None,
+    row: Hashable | None = None,
+    col: Hashable | None = None,
+    col_wrap: int | None = None,
+) -> Figure:
+    """Draw the one figure that explains a fit: its effects, slopes, coefficients and R².
+
+    Parameters
+    ----------
+    fit
+        The result of a regression or of `fpca`.
+    ax, row, col, col_wrap
+        As in `effect`.
+    """
+    opened = Fit(fit)
+    panels = _fpca_panels if opened.model == FPCA else _regression_panels
+    return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap, _title(opened))
+
+
+def _fpca_panels(fit: xr.Dataset) -> list[Panel]:
+    return [*mode_panels(fit, fit["component"].values[:N_MODES].tolist()), variance_panel(fit)]
+
+
+def _regression_panels(fit: xr.Dataset) -> list[Panel]:
+    opened, bands, panels = Fit(fit), Bands(), []
+    names = [] if opened.model == "concurrent_ridge" else curve_names(fit, None)
+    if opened.model == "plafm":
+        panels += [panel for name in names for panel in effect_panels(fit, name, N_MAPS)]
+    panels += [panel for name in names for panel in slope_panels(fit, name, bands, N_MAPS)]
+    if terms := notable_terms(fit)[:MAX_TERMS]:
+        panels += coef_panels(fit, terms, bands)
+    if opened.core_dims("r2"):
+        cells = Cells.of(fit)
+        draw = partial(draw_estimate, cells, cells.fit["r2"], None, "R²")
+        panels.append(Panel(draw, "r2", listed("variance explained", cells.note)))
+    elif fit["status"].dims and _has_r2(opened):
+        draw = partial(draw_over_cells, fit["r2"].compute(), None, "R²", signed=False)
+        panels.append(Panel(draw, "r2", "variance explained"))
+    return panels
+
+
+def _has_r2(fit: Fit) -> bool:
+    """R² does not judge a quantile."""
+    return "r2" in fit and fit.options.get("family") != "quantile"
+
+
+def _title(fit: Fit) -> str:
+    response, dataset = fit.formula.response, fit.dataset
+    right = " + ".join(term.name for term in fit.formula.predictors)
+    formula = right if response is None else f"{response.name} ~ {right}"
+    facts = []
+    if fit.cells.dims:
+        facts.append(f"{fit.cells.size:,} cells")
+    elif not dataset["n_obs"].dims:
+        facts.append(f"{int(dataset['n_obs']):,} samples")
+        if _has_r2(fit) and not dataset["r2"].dims:
+            facts.append(f"R² = {float(dataset['r2']):.3f}")
+    if response is not None:
+        facts.append(how_many(MAX_TERMS, len(notable_terms(dataset)), "terms"))
+    aside = listed(*facts)
+    return f"{fit.model}: {formula}" + (aside and f" ({aside})")
