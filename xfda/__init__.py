@@ -11,6 +11,7 @@ from xfda.curves.registration import register
 from xfda.curves.regridding import regrid
 from xfda.curves.skfda_bridge import from_skfda, to_skfda
 from xfda.curves.smoothing import smooth
+from xfda.describing import summary
 from xfda.models.additive.fitting import plafm, plfm
 from xfda.models.concurrent.fitting import concurrent_ridge
 from xfda.models.function_on_function.fitting import function_on_function
@@ -26,7 +27,6 @@ from xfda.models.methods import (
 )
 from xfda.models.validation import cross_validate
 from xfda.options import set_options
-from xfda.overview import summary
 
 __version__ = "0.1.0"
 

@@ -19,6 +19,7 @@ from xfda.curves.ragged import from_ragged
 from xfda.curves.registration import register
 from xfda.curves.regridding import regrid
 from xfda.curves.smoothing import smooth
+from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
 from xfda.models import methods
 from xfda.models.additive.fitting import plafm, plfm
@@ -26,7 +27,6 @@ from xfda.models.concurrent.fitting import concurrent_ridge
 from xfda.models.function_on_function.fitting import function_on_function
 from xfda.models.gram import gram
 from xfda.models.validation import cross_validate
-from xfda.overview import describe, summary
 from xfda.plots.namespaces import CurvePlots, FitPlots
 
 _DATA_ARGUMENTS = frozenset(

@@ -207,6 +207,9 @@ def test_more_bad_input_is_refused():
         r"'x' and 'u' have different points along 't'.*rename": lambda: xfda.plafm(
             data.y, [data.x, data.u[:, 1:]]
         ),
+        r"'x' lies along \['obs'\].*Rename": lambda: xfda.plafm(
+            data.y, data.x.rename(sample="obs"), dim="t"
+        ),
         r"kernel names \['v'\]": lambda: additive(data, kernel={"v": None}),
     }
     for message, call in cases.items():

@@ -18,6 +18,14 @@ def test_a_sample_without_a_scalar_is_dropped(name):
     assert fit.fda.predict(data).isnull().sum() == (4 if name in ("z", "group") else 0)
 
 
+def test_missing_responses_on_dates_give_the_same_errors_under_dask():
+    data = curves().assign_coords(sample=xr.date_range("2000", periods=60))
+    data["y"] = data.y.where(data.group != "a")
+    data["w"][:7] = 0
+    options = {"covariates": ["z", "group"], "weights": "w"}
+    assert_same_fit(additive(data.chunk(sample=25), **options), additive(data, **options))
+
+
 def test_short_gaps_are_filled():
     data = curves(64, 50)
     complete = additive(data).fda.predict(data)

@@ -9,10 +9,10 @@ import xarray as xr
 from xfda.chunked import Field, Table
 from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
 from xfda.inputs.clusters import cluster_fields, date_coordinate, date_runs, group_codes
-from xfda.inputs.dims import Dims, cells_and_samples
+from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
-from xfda.inputs.terms import Term, scalar_term
-from xfda.inputs.values import numeric
+from xfda.inputs.terms import Term, categorical_term
+from xfda.inputs.values import is_categorical, numeric
 
 INTERCEPT = "intercept"
 
@@ -112,16 +112,18 @@ def build_design(
     cells, samples = cells_and_samples([items[lead], *items], grid_dims, sample_dims)
     items = aligned([items[lead], *items], [*cells, *samples])[1:]
     given = dict(zip(extras, items[len(modelled) :], strict=True))
-    used = _used_samples(
-        None if response is None else items[lead], given.get("weights"), grids[lead]
-    )
-
+    for item in items[: len(predictors)]:
+        _check_varies(item, items[lead], cells, samples)
+    scalar_response = items[lead] if response is not None and response[1] is None else None
     terms: list[Term] = []
     for item, grid in zip(items[: len(predictors)], grids, strict=False):
+        if grid is not None or not is_categorical(item.array):
+            terms.append(Term(item.name, item.units, grid))
+            continue
         # Without an intercept, the first categorical predictor keeps all its levels.
         baseline = intercept or any(term.levels for term in terms)
-        curve = Term(item.name, item.units, grid)
-        terms.append(scalar_term(item, used, baseline=baseline) if grid is None else curve)
+        used = _used_samples(scalar_response, given.get("weights"))
+        terms.append(categorical_term(item, used, baseline=baseline))
     fields = [
         f for term, item in zip(terms, items, strict=False) for f in term.fields(item, strict=False)
     ]
@@ -134,7 +136,7 @@ def build_design(
         fields += extra_terms[role].fields(given[role], role)
 
     table = Table(tuple(fields), cells, samples)
-    serial, cluster = _clusters(table, items, given.get("cluster"), used, robust)
+    serial, cluster = _clusters(table, items, given, robust)
     formula = Formula(response_term, tuple(terms), tuple(samples), intercept, extra_terms, serial)
     return Design(
         formula, table.with_fields(*cluster), coordinates([items[lead], *items], table.sizes)
@@ -160,26 +162,29 @@ def _check_shared_dims(curves: Sequence[tuple[Named, Grid]]) -> None:
             )
 
 
-def _used_samples(
-    response: Named | None, weights: Named | None, grid: Grid | None
-) -> xr.Variable | None:
-    """Where there is a scalar response and a positive weight, as far as is known unread."""
+def _check_varies(item: Named, lead: Named, cells: Sizes, samples: Sizes) -> None:
+    own = [dim for dim in item.dims if dim in cells and dim not in lead.dims]
+    if own and not samples.keys() & set(item.dims):
+        raise ValueError(
+            f"{item.name!r} lies along {own}, but the samples of {lead.name!r} lie along "
+            f"{list(samples)}. Rename the dim, so that their samples can be matched."
+        )
+
+
+def _used_samples(response: Named | None, weights: Named | None) -> xr.Variable | None:
+    """Where there is a response and a positive weight; None for everywhere. This reads both."""
     masks = []
-    if response is not None and grid is None and response.array.chunks is None:
+    if response is not None:
         masks.append(numeric(response).to_base_variable().compute().notnull())
-    if weights is not None and weights.array.chunks is None:
+    if weights is not None:
         masks.append(numeric(weights).to_base_variable().compute() > 0)
-    masks = [mask for mask in masks if not np.all(mask.values)]
-    return None if not masks else masks[0] & masks[-1]
+    return masks[0] & masks[-1] if masks else None
 
 
 def _clusters(
-    table: Table,
-    items: Sequence[Named],
-    cluster: Named | None,
-    used: xr.Variable | None,
-    robust: bool,
+    table: Table, items: Sequence[Named], given: Mapping[str, Named], robust: bool
 ) -> tuple[str | None, list[Field]]:
+    cluster = given.get("cluster")
     if cluster is not None:
         if not robust:
             raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
@@ -188,6 +193,9 @@ def _clusters(
             raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
         return None, cluster_fields(groups, table.n_samples)
     dates = date_coordinate(items, table.samples) if robust else None
-    if dates is None or (codes := date_runs(dates, used)) is None:
+    if (
+        dates is None
+        or (codes := date_runs(dates, _used_samples(None, given.get("weights")))) is None
+    ):
         return None, []
     return dates.name, cluster_fields(codes, table.n_samples)

@@ -9,7 +9,7 @@ import xarray as xr
 from xfda.chunked import Field
 from xfda.inputs.arrays import Named
 from xfda.inputs.grids import Grid, check_units
-from xfda.inputs.values import Indicator, Numbers, is_categorical, numeric
+from xfda.inputs.values import Indicator, Numbers, numeric
 from xfda.numerics.blocks import Array
 
 MAX_LEVELS = 200
@@ -59,10 +59,8 @@ class Term:
         return [Field(role, numeric(item), (self.grid.dim,), Numbers(self.name, resampling))]
 
 
-def scalar_term(item: Named, used: xr.Variable | None, *, baseline: bool) -> Term:
-    """The term for a covariate. Its levels, if any, are those found among the `used` samples."""
-    if not is_categorical(item.array):
-        return Term(item.name, item.units)
+def categorical_term(item: Named, used: xr.Variable | None, *, baseline: bool) -> Term:
+    """Its levels are those found among the `used` samples."""
     variable = xr.Variable(item.dims, item.array.values)
     values = variable.values.ravel()
     if used is not None:

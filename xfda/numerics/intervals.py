@@ -8,6 +8,7 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 
 N_DRAWS = 4000
+N_RESCALINGS = 7
 
 
 def t_quantile(confidence: float, df: ArrayLike) -> Array:
@@ -46,13 +47,16 @@ def exceedance(level: Array, df: Array, neighbours: Array) -> Array:
 
 def band_level(confidence: float, df: Array, neighbours: Array) -> Array:
     """The (..., 1) level that the process exceeds anywhere with chance 1 − confidence."""
-    low = np.zeros((*df.shape[:-1], 1))
-    high = low + np.log(1e4)
-    for _ in range(24):
-        middle = (low + high) / 2
-        wide = exceedance(np.expm1(middle), df, neighbours)[..., None] <= 1 - confidence
-        low, high = np.where(wide, low, middle), np.where(wide, middle, high)
-    return np.expm1(high)
+    known = ~np.isnan(df)
+    count = np.maximum(known.sum(-1, keepdims=True), 1)
+    typical = ratio(count, np.nansum(1 / df, axis=-1, keepdims=True), np.nan)
+    # The chance is nearly proportional to that at one point, so rescaling this converges quickly.
+    tail = (1 - confidence) / count
+    for _ in range(N_RESCALINGS):
+        level = -scipy.special.stdtrit(typical, tail / 2)
+        chance = exceedance(level, df, neighbours)[..., None]
+        tail = np.minimum(tail * ratio(1 - confidence, chance, 1.0), 1)
+    return -scipy.special.stdtrit(typical, tail / 2)
 
 
 def standard_draws(size: int, df: float) -> Array:
