@@ -27,7 +27,7 @@ from xfda.models.concurrent.fitting import concurrent_ridge
 from xfda.models.function_on_function.fitting import function_on_function
 from xfda.models.gram import gram
 from xfda.models.validation import cross_validate
-from xfda.plots.namespaces import CurvePlots, FitPlots
+from xfda.plots.namespaces import CurvePlots, FitPlots, forwarding
 
 _DATA_ARGUMENTS = frozenset(
     {
@@ -43,16 +43,6 @@ _DATA_ARGUMENTS = frozenset(
     }
 )
 """The arguments for which a Dataset's accessor takes variable names."""
-
-
-def _on_self(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that passes the accessor's object as the function's first argument."""
-
-    @functools.wraps(function)
-    def method(self: "_Accessor", *args: Any, **kwargs: Any) -> Any:
-        return function(self._object, *args, **kwargs)
-
-    return method
 
 
 def _on_variables(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,28 +72,28 @@ class _Accessor:
     def __repr__(self) -> str:
         return describe(self._object)
 
-    fold = _on_self(fold)
-    regrid = _on_self(regrid)
+    fold = forwarding(fold)
+    regrid = forwarding(regrid)
 
 
 @xr.register_dataarray_accessor("fda")
 class DataArrayAccessor(_Accessor):
     """`da.fda.f(...)` is `xfda.f(da, ...)`."""
 
-    plafm = _on_self(plafm)
-    plfm = _on_self(plfm)
-    concurrent_ridge = _on_self(concurrent_ridge)
-    function_on_function = _on_self(function_on_function)
-    gram = _on_self(gram)
+    plafm = forwarding(plafm)
+    plfm = forwarding(plfm)
+    concurrent_ridge = forwarding(concurrent_ridge)
+    function_on_function = forwarding(function_on_function)
+    gram = forwarding(gram)
 
-    smooth = _on_self(smooth)
-    fpca = _on_self(fpca)
-    depth = _on_self(depth)
-    outliers = _on_self(outliers)
-    register = _on_self(register)
-    norm = _on_self(norm)
-    inner = _on_self(inner)
-    distance = _on_self(distance)
+    smooth = forwarding(smooth)
+    fpca = forwarding(fpca)
+    depth = forwarding(depth)
+    outliers = forwarding(outliers)
+    register = forwarding(register)
+    norm = forwarding(norm)
+    inner = forwarding(inner)
+    distance = forwarding(distance)
 
     @property
     def plot(self) -> CurvePlots:
@@ -130,19 +120,19 @@ class DatasetAccessor(_Accessor):
     norm = _on_variables(norm)
     inner = _on_variables(inner)
     distance = _on_variables(distance)
-    from_ragged = _on_self(from_ragged)
+    from_ragged = forwarding(from_ragged)
 
-    predict = _on_self(methods.predict)
-    predict_interval = _on_self(methods.predict_interval)
-    residuals = _on_self(methods.residuals)
-    confint = _on_self(methods.confint)
-    extrapolation = _on_self(methods.extrapolation)
-    effect = _on_self(methods.effect)
-    slope = _on_self(methods.slope)
-    summary = _on_self(summary)
-    cross_validate = _on_self(cross_validate)
-    transform = _on_self(transform)
-    inverse_transform = _on_self(inverse_transform)
+    predict = forwarding(methods.predict)
+    predict_interval = forwarding(methods.predict_interval)
+    residuals = forwarding(methods.residuals)
+    confint = forwarding(methods.confint)
+    extrapolation = forwarding(methods.extrapolation)
+    effect = forwarding(methods.effect)
+    slope = forwarding(methods.slope)
+    summary = forwarding(summary)
+    cross_validate = forwarding(cross_validate)
+    transform = forwarding(transform)
+    inverse_transform = forwarding(inverse_transform)
 
     @property
     def plot(self) -> FitPlots:

@@ -27,7 +27,7 @@ def design_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = 
         cells, samples = cells_and_samples([item], [grid.dim], sample_dims)
     else:
         cells, samples = ({}, sizes) if sample_dims is None else (sizes, {})
-    term = Term(item.name, item.units, grid)
+    term = Term.of(item, grid)
     return Design(
         Formula(None, (term,), tuple(samples)),
         Table(tuple(term.fields(item)), cells, samples),

@@ -127,8 +127,8 @@ def plain_labels(variable: xr.Variable) -> Array:
         index = index.mid
     if getattr(index, "tz", None) is not None:
         index = index.tz_convert(None)
-    labels = index.to_numpy().reshape(variable.shape)
-    return labels.astype(str) if labels.dtype.kind == "O" else labels
+    labels = np.array(list(map(str, index))) if index.dtype.kind == "O" else index.to_numpy()
+    return labels.reshape(variable.shape)
 
 
 def _aligned_with(reference: Named, item: Named, dim: Hashable) -> Named:

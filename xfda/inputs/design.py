@@ -118,7 +118,7 @@ def build_design(
     terms: list[Term] = []
     for item, grid in zip(items[: len(predictors)], grids, strict=False):
         if grid is not None or not is_categorical(item.array):
-            terms.append(Term(item.name, item.units, grid))
+            terms.append(Term.of(item, grid))
             continue
         # Without an intercept, the first categorical predictor keeps all its levels.
         baseline = intercept or any(term.levels for term in terms)
@@ -129,7 +129,7 @@ def build_design(
     ]
     response_term = None
     if response is not None:
-        response_term = Term(items[lead].name, items[lead].units, grids[lead])
+        response_term = Term.of(items[lead], grids[lead])
         fields += response_term.fields(items[lead], "response")
     extra_terms = {role: Term(item.name) for role, item in given.items()}
     for role in given.keys() - {"cluster"}:

@@ -32,6 +32,13 @@ class Term:
     grid: Grid | None = None
     levels: tuple[str, ...] | None = None
     baseline: int = 1
+    long_name: str | None = None
+
+    @classmethod
+    def of(cls, item: Named, grid: Grid | None) -> "Term":
+        """For a numeric input."""
+        long_name = item.array.attrs.get("long_name")
+        return cls(item.name, item.units, grid, long_name=long_name and str(long_name))
 
     @property
     def labels(self) -> list[str]:

@@ -82,7 +82,7 @@ class Regression(ABC):
             (role, self.formula.extras[role]) for role in extras if role in self.formula.extras
         ]
         axes = () if self.response.grid is None else (Along(self.response.grid),)
-        name, units = self.response.name, self.response.units
+        name, units = self.response.long_name or self.response.name, self.response.units
         entries = {key: Entry(axes, _OUTPUTS[key].format(name), units) for key in outputs}
         return apply_fit(self.fit, new, roles, state, function, entries)
 

@@ -72,7 +72,11 @@ def mode_panels(fit: xr.Dataset, components: Sequence[int]) -> list[Panel]:
                 title = listed(f"component {number}", cells.note)
             else:
                 draw = partial(
-                    _draw_mode, fit, number, term.name, with_units(term.name, term.units)
+                    _draw_mode,
+                    fit,
+                    number,
+                    term.name,
+                    with_units(term.long_name or term.name, term.units),
                 )
                 share = float(fit["explained_variance_ratio"].sel(component=number))
                 title = f"component {number}: {100 * share:.3g}% of the variance"

@@ -19,7 +19,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _forward(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+def forwarding(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """A method that passes its owner's `_object` as the function's first argument."""
+
     @functools.wraps(function)
     def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return function(self._object, *args, **kwargs)
@@ -33,13 +35,13 @@ class FitPlots:
     def __init__(self, dataset: xr.Dataset) -> None:
         self._object = dataset
 
-    __call__ = _forward(overview)
-    effect = _forward(effect)
-    slope = _forward(slope)
-    coef = _forward(coef)
-    diagnostics = _forward(diagnostics)
-    selection = _forward(selection)
-    modes = _forward(modes)
+    __call__ = forwarding(overview)
+    effect = forwarding(effect)
+    slope = forwarding(slope)
+    coef = forwarding(coef)
+    diagnostics = forwarding(diagnostics)
+    selection = forwarding(selection)
+    modes = forwarding(modes)
 
 
 class CurvePlots:
@@ -48,5 +50,5 @@ class CurvePlots:
     def __init__(self, dataarray: xr.DataArray) -> None:
         self._object = dataarray
 
-    __call__ = curves = _forward(curves)
-    boxplot = _forward(boxplot)
+    __call__ = curves = forwarding(curves)
+    boxplot = forwarding(boxplot)

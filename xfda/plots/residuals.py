@@ -85,7 +85,7 @@ def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
     errors, predicted = points["xfda_residual"].values, points["xfda_prediction"].values
     place = ruler.numbers[np.unravel_index(positions, residual.shape)[dims.index(ruler_dim)]]
     error_label, predicted_label = label_of(residual), label_of(found["xfda_prediction"])
-    observed_label = with_units(f"observed {response.name}", response.units)
+    observed_label = with_units(f"observed {response.long_name or response.name}", response.units)
 
     def agreement(ax: Axes) -> Key:
         _scatter(ax, predicted, predicted + errors, predicted_label, observed_label)

@@ -240,7 +240,7 @@ class Fit:
                     grid["period"],
                 )
             levels = fields["levels"] and tuple(fields["levels"])
-            return Term(fields["name"], fields["units"], grid, levels, fields["baseline"])
+            return Term(**{**fields, "grid": grid, "levels": levels})
 
         return Formula(
             described["response"] and term(described["response"]),

@@ -96,7 +96,9 @@ class Additive(Regression):
         )
         inside = Entry(axes, "whether training curves reached this value")
         result["support"] = self.fit.label({"support": inside}, {"support": within})["support"]
-        attrs = {"long_name": term.name} | ({"units": term.units} if term.units else {})
+        attrs = {"long_name": term.long_name or term.name} | (
+            {"units": term.units} if term.units else {}
+        )
         return result.assign_coords(value=("value", at, attrs))
 
     def slope(self, curve: str | None, band: float | None = None) -> xr.Dataset:
