@@ -12,7 +12,7 @@ from tests.benchmarks import r
 from tests.benchmarks.real_tasks import DATA, REFUND_TERMS, family_tasks, least_squares_tasks
 from tests.benchmarks.reporting import print_table, run
 
-# Above this many curves `gam` needs too much memory, and `bam` fits the same model.
+# Above this many curves the same model is fitted by `bam`, mgcv's function for large data.
 GAM_LIMIT = 10_000
 MGCV = """
     library(mgcv)
@@ -140,6 +140,7 @@ def concurrent_coefficients(folder):
         "β, `smooth=True`": smooth.coef.values,
         "`pffr`'s β": theirs["coef"],
         "Error, default": default.coef_se.values,
+        'Error, `se="model"`': slope(se="model").coef_se.values,
         'Error, `smooth=True, se="model"`': smooth.coef_se.values,
         "`pffr`'s error": theirs["se"],
     }
@@ -153,7 +154,7 @@ def mean_deviance(family, y, mean):
 
 
 def family_errors(tasks, terms):
-    """refund's count model is quasi-Poisson too: like xfda's, it estimates the dispersion."""
+    """For counts refund also runs as quasi-Poisson, which like xfda estimates the dispersion."""
 
     def rows(task):
         family = task.options["family"]
