@@ -1,16 +1,16 @@
 """Recovery and coverage of `function_on_function` in simulation.
 
-Run as `python tests/benchmarks/function_on_function.py [--quick]`.
+Run as `python -m tests.benchmarks.function_on_function [--quick]`.
 """
 
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
 import xfda
-from xfda.models.function_on_function.fitting import function_on_function
+from tests.benchmarks.reporting import print_table, run
+from xfda import function_on_function
 
 POINTS = (50, 40)
 WINDOW = 0.3
@@ -151,20 +151,19 @@ def main(quick: bool) -> None:
         (300, "clustered", "robust"),
         (1000, "serial", "robust"),
     ]
-    print(
-        "| Model | n | Errors | se | Relative error of β | β | β, band | α and θ | α and θ, band "
-        "| Mean | Observation | False positives |"
-    )
-    print("| --- " * 12 + "|")
-    for model in MODELS:
-        for n, errors, se in settings[1:2] if quick else settings:
-            runs = 1 if quick else 10 if n > 1000 else 100
-            bands = errors == "independent" and se == "robust" and n in (100, 1000)
-            error, *shares = vars(study(model, n, runs, errors, se, bands)).values()
-            shares.append(rejections(model, n, runs, errors, se))
-            cells = [model, f"{n:,}", errors, se, f"{error:.3f}", *map(_percent, shares)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+
+    def row(model, n, errors, se):
+        runs = 1 if quick else 10 if n > 1000 else 100
+        bands = errors == "independent" and se == "robust" and n in (100, 1000)
+        error, *shares = vars(study(model, n, runs, errors, se, bands)).values()
+        shares.append(rejections(model, n, runs, errors, se))
+        return [model, f"{n:,}", errors, se, f"{error:.3f}", *map(_percent, shares)]
+
+    header = ["Model", "n", "Errors", "se", "Relative error of β", "β", "β, band", "α and θ"]
+    header += ["α and θ, band", "Mean", "Observation", "False positives"]
+    chosen = settings[1:2] if quick else settings
+    print_table(header, (row(model, *setting) for model in MODELS for setting in chosen))
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv)
+    run(main)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.benchmarks import calibration, features, peers, scale, timing
+from tests.benchmarks import calibration, features, function_on_function, peers, scale, timing
 
 
 @pytest.mark.parametrize("section", [peers, scale, features], ids=lambda module: module.__name__)
@@ -18,3 +18,8 @@ def test_the_calibration_tables_are_whole(capsys):
     printed = capsys.readouterr().out
     assert printed.count("| --- |\n") == 4
     assert "nan" not in printed
+
+
+def test_the_curve_on_curve_tables_are_whole(capsys):
+    function_on_function.main(quick=True)
+    assert "stationary" in capsys.readouterr().out

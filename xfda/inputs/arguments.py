@@ -3,6 +3,9 @@
 from collections.abc import Collection, Mapping
 from numbers import Real
 
+import numpy as np
+import xarray as xr
+
 from xfda.inputs.arrays import Named, Source, named
 
 
@@ -16,6 +19,17 @@ def share(value: object, what: str, *, closed: bool = False) -> float:
     if isinstance(value, Real) and (0 <= float(value) <= 1 if closed else 0 < float(value) < 1):
         return float(value)
     raise ValueError(f"{what} must be a number between 0 and 1; got {value!r}.")
+
+
+def penalty(lam: object, rules: Collection[str]) -> float | str:
+    """One positive number, such as a lone fit's own `lam`, or the name of a rule."""
+    if isinstance(lam, str):
+        one_of(lam, rules, "lam, unless it is a number,")
+        return lam
+    number = lam.item() if isinstance(lam, xr.DataArray | np.ndarray) and lam.size == 1 else lam
+    if not isinstance(number, Real) or not 0 < float(number) < np.inf:
+        raise ValueError(f"lam must be one positive number, or one of {list(rules)}; got {lam!r}.")
+    return float(number)
 
 
 def is_robust(se: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from xfda.numerics.arrays import ratio
+from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array
 
 N_DRAWS = 4000
@@ -18,6 +18,20 @@ def t_quantile(confidence: float, df: ArrayLike) -> Array:
 
 def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Array:
     return 2 * scipy.special.stdtr(df, -np.abs(statistic))
+
+
+def score_p_value(scores: Array, meat: Array, rank: Array, clusters: Array, df: Array) -> Array:
+    """For (..., k) scores with covariance `meat`, estimated from `clusters`.
+
+    Their sum of squares is a weighted sum of χ² variables, matched here to an F distribution
+    (Satterthwaite). Noise in the meat inflates tr(M²), and is taken out.
+    """
+    trace = diagonal(meat).sum(-1)
+    squared = np.maximum((meat**2).sum((-2, -1)) - trace**2 / clusters, ratio(trace**2, rank))
+    numerator = np.maximum(ratio(trace**2, squared), 1)
+    denominator = np.minimum(numerator * (clusters - 1), df)
+    statistic = ratio(squared_norm(scores), trace, np.nan)
+    return np.where(rank > 0, scipy.special.fdtrc(numerator, denominator, statistic), np.nan)
 
 
 def exceedance(level: Array, df: Array, neighbours: Array) -> Array:

@@ -65,12 +65,16 @@ class Moments:
             count = np.broadcast_to(np.count_nonzero(weights, axis=1), batch)
             weight = np.broadcast_to(weights.sum(1), batch)
         mean = ratio(np.stack([np.broadcast_to(total, batch) for total in means]), weight)
+        if weights is None and all(map(_spreads_widely, columns, mean)):
+            cross = pointwise_products(np.broadcast_arrays(*columns))
+            cross -= (weight * mean[:, None] * mean).transpose(2, 3, 0, 1)
+            return cls(count, weight, mean.transpose(1, 2, 0), cross)
         centred = [column - centre[:, None] for column, centre in zip(columns, mean, strict=True)]
         if weights is not None:
             root = np.sqrt(weights)
             for column in centred:
                 column *= root
-        return cls(count, weight, np.moveaxis(mean, 0, -1), pointwise_products(centred))
+        return cls(count, weight, mean.transpose(1, 2, 0), pointwise_products(centred))
 
     @property
     def cross(self) -> Array:
@@ -129,7 +133,15 @@ def pointwise_products(columns: Sequence[Array]) -> Array:
     for i in range(size):
         for j in range(i + 1):
             products[i, j] = products[j, i] = np.einsum("cnt,cnt->ct", columns[i], columns[j])
-    return np.moveaxis(products, (0, 1), (-2, -1))
+    return products.transpose(2, 3, 0, 1)
+
+
+def _spreads_widely(column: Array, mean: Array) -> bool:
+    """Whether a few samples of a long column show that summing it uncentred loses few digits."""
+    if column.shape[1] < 256:
+        return False
+    first = column[:, :8] - mean[:, None]
+    return bool((mean**2 <= 10 * np.einsum("cnt,cnt->ct", first, first)).all())
 
 
 def _sum_samples(column: Array, weights: Array | None) -> Array:

@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
 import xarray as xr
 
 from xfda.chunked import single_threaded_blas, solve_cells
-from xfda.inputs.arguments import extra_inputs, is_robust, one_of, share
+from xfda.inputs.arguments import extra_inputs, is_robust, one_of, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import Design, build_design
@@ -143,7 +142,7 @@ def plafm(
     ]
     options = {
         "kernels": [describe_kernel(each) for each in kernels],
-        "lam": _penalty(lam),
+        "lam": penalty(lam, ("reml", "gcv", "loo")),
         "se": se,
         "family": family if quantile is None else "quantile",
         "quantile": None if quantile is None else inputs["quantile"].array.values.tolist(),
@@ -208,16 +207,6 @@ def _kernels(kernel: PerCurve[Kernel], names: Sequence[str]) -> tuple[Kernel, ..
             f"{kernel!r}."
         )
     return kernels
-
-
-def _penalty(lam: Penalty) -> float | str:
-    if isinstance(lam, str):
-        one_of(lam, ("reml", "gcv", "loo"), "lam, unless it is a number,")
-        return lam
-    number = lam.item() if isinstance(lam, xr.DataArray | np.ndarray) and lam.size == 1 else lam
-    if not isinstance(number, Real) or not 0 < float(number) < np.inf:
-        raise ValueError(f"lam must be one positive number, 'reml', 'gcv' or 'loo'; got {lam!r}.")
-    return float(number)
 
 
 def _levels(quantile: float | Sequence[float], family: str, inputs: Sequence[Named]) -> Named:

@@ -2,14 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
 import xarray as xr
 
 from xfda.chunked import single_threaded_blas, solve_cells
-from xfda.inputs.arguments import extra_inputs, is_robust, one_of, share
+from xfda.inputs.arguments import extra_inputs, is_robust, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve
 from xfda.inputs.design import Design, build_design
@@ -148,7 +146,7 @@ def function_on_function(
         "spans": spans,
         "lags": [None if own is None else span for own, span in zip(given, spans, strict=True)],
         "stationary": bool(stationary),
-        "lam": _penalty(lam),
+        "lam": penalty(lam, ("reml", "gcv")),
         "se": se,
         "max_missing": [share(gap, "max_missing", closed=True) for gap in gaps],
     }
@@ -227,13 +225,3 @@ def _check_slope_dims(design: Design, stationary: bool) -> None:
         name = slope_dim(grid, response, stationary)
         if name in taken and (stationary or name != grid.dim):
             raise ValueError(f"The dim {name!r} has a name that the slope uses itself. Rename it.")
-
-
-def _penalty(lam: Penalty) -> float | str:
-    if isinstance(lam, str):
-        one_of(lam, ("reml", "gcv"), "lam, unless it is a number,")
-        return lam
-    number = lam.item() if isinstance(lam, xr.DataArray | np.ndarray) and lam.size == 1 else lam
-    if not isinstance(number, Real) or not 0 < float(number) < np.inf:
-        raise ValueError(f"lam must be one positive number, 'reml' or 'gcv'; got {lam!r}.")
-    return float(number)

@@ -7,11 +7,10 @@ model-based errors each is then an ordinary F test.
 """
 
 import numpy as np
-import scipy
 
 from xfda.numerics.additive.basis import CurveBasis
 from xfda.numerics.additive.model import AdditiveModel
-from xfda.numerics.arrays import diagonal, ratio, squared_norm
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.penalised import Problem
 from xfda.numerics.priors import factor
@@ -78,17 +77,3 @@ def _leading(rows: Array, span: Array, known: Array, most: Array) -> Array:
     scale = np.sqrt(ratio(keep, values))[:, None]
     vectors = scores.mT @ vectors * scale**2 if wide else vectors * scale
     return span @ vectors - known @ (overlap @ vectors)
-
-
-def p_values(scores: Array, meat: Array, rank: Array, clusters: Array, df: Array) -> Array:
-    """For (..., N_DIRECTIONS) scores with covariance `meat`, estimated from `clusters`.
-
-    Their sum of squares is a weighted sum of χ² variables, matched here to an F distribution
-    (Satterthwaite). Noise in the meat inflates tr(M²), and is taken out.
-    """
-    trace = diagonal(meat).sum(-1)
-    squared = np.maximum((meat**2).sum((-2, -1)) - trace**2 / clusters, ratio(trace**2, rank))
-    numerator = np.maximum(ratio(trace**2, squared), 1)
-    denominator = np.minimum(numerator * (clusters - 1), df)
-    statistic = ratio(squared_norm(scores), trace, np.nan)
-    return np.where(rank > 0, scipy.special.fdtrc(numerator, denominator, statistic), np.nan)

@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.additive.curve_tests import N_DIRECTIONS, directions_to_test, p_values
+from xfda.numerics.additive.curve_tests import N_DIRECTIONS, directions_to_test
 from xfda.numerics.additive.model import linear_predictor
 from xfda.numerics.additive.newton import Estimate
 from xfda.numerics.additive.passes import Training
 from xfda.numerics.arrays import diagonal, ratio, squared_norm, vecmat
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums
 from xfda.numerics.coefficients import Covariance, Whitening, lifted, on_raw_columns, project
+from xfda.numerics.intervals import score_p_value
 from xfda.numerics.sandwich import ClusterSums, Correction, leverage_adjusted
 
 
@@ -57,7 +58,7 @@ def uncertainty(
         values,
     )
     coef_cov = covariance.between(terms) * inflation[:, :, None] * inflation[:, None]
-    tests = p_values(scores, test_meat, present.sum(-1), test_clusters, df[:, None])
+    tests = score_p_value(scores, test_meat, present.sum(-1), test_clusters, df[:, None])
     return {
         "coef_cov": (coef_cov + coef_cov.mT) / 2,
         "coef_se": np.sqrt(np.maximum(diagonal(coef_cov), 0)),

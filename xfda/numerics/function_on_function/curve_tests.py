@@ -6,10 +6,10 @@ leading principal directions of smooth slopes, once the other curves are project
 
 import numpy as np
 
-from xfda.numerics.additive.curve_tests import p_values
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function.equations import Equations
+from xfda.numerics.intervals import score_p_value
 from xfda.numerics.priors import factor
 
 N_DIRECTIONS = 24
@@ -29,5 +29,5 @@ def effect_p_values(equations: Equations, meat: Array, clusters: float, df: floa
         keep = np.flatnonzero(values > 1e-9 * values[-1])[-N_DIRECTIONS:]
         directions = span @ vectors[:, keep] / np.sqrt(values[keep])
         scores, covariance = equations.target @ directions, directions.T @ meat @ directions
-        found.append(p_values(scores, covariance, *map(np.asarray, (len(keep), clusters, df))))
+        found.append(score_p_value(scores, covariance, *map(np.asarray, (len(keep), clusters, df))))
     return np.array(found)
