@@ -9,7 +9,7 @@ meat = xfda.datasets.load_tecator()
 meat["curvature"] = meat.absorbance.fda.smooth("wavelength", derivative=2)
 
 # Some spectra occur twice. Each pair stays in one fold, or the errors would flatter.
-meat["spectrum"] = "sample", np.unique(meat.absorbance, axis=0, return_inverse=True)[1]
+meat["spectrum"] = "sample", np.unique(meat.absorbance, axis=0, return_inverse=True)[1].ravel()
 
 for curve in ("absorbance", "curvature"):
     for model in (xfda.plfm, xfda.plafm):

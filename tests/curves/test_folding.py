@@ -41,9 +41,10 @@ def test_shuffled_series_with_gaps_equals_a_pivot_table(unit):
     table = pd.DataFrame(
         {"date": stamps.normalize(), "hour": stamps.hour + stamps.minute / 60, "v": series.values}
     )
-    xr.testing.assert_equal(
-        fold(series, by="day"), table.set_index(["date", "hour"]).sort_index().v.to_xarray()
-    )
+    found, expected = fold(series, by="day"), table.pivot(index="date", columns="hour", values="v")
+    assert_array_equal(found, expected)
+    assert_array_equal(found.date, expected.index)
+    assert_array_equal(found.hour, expected.columns)
 
 
 @pytest.mark.parametrize("freq", ["MS", "D", "6h"])

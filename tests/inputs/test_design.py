@@ -210,6 +210,7 @@ def test_more_bad_input_is_refused():
         r"'x' lies along \['obs'\].*Rename": lambda: xfda.plafm(
             data.y, data.x.rename(sample="obs"), dim="t"
         ),
+        r"'w' labels groups.*same in every cell": lambda: additive(curves(cells=2), cluster="w"),
         r"kernel names \['v'\]": lambda: additive(data, kernel={"v": None}),
     }
     for message, call in cases.items():

@@ -102,11 +102,21 @@ def test_one_wild_value_hardly_changes_the_error_on_clean_curves(model):
     train, new = meat.isel(sample=slice(150)).copy(deep=True), meat.isel(sample=slice(150, None))
     clean = model(train.fat, train.absorbance)
     train["absorbance"][20, 40] += 1e6 * train.absorbance.std()
-    with pytest.warns(UserWarning, match=r"1 sample.*'absorbance'.*taken as missing"):
+    with pytest.warns(UserWarning, match=r"1 sample.*wild values of 'absorbance'"):
         spoilt = model(train.fat, train.absorbance)
-    assert (spoilt.n_obs, spoilt.n_wild, spoilt.sizes) == (150, 1, clean.sizes)
+    assert (spoilt.n_obs, spoilt.n_wild, spoilt.sizes) == (149, 1, clean.sizes)
     errors = [np.sqrt((fit.fda.residuals(new) ** 2).mean()) for fit in (clean, spoilt)]
     assert errors[1] < 1.1 * errors[0]
+
+
+def test_one_real_storm_in_a_desert_does_not_ruin_the_fit():
+    rng = np.random.default_rng(0)
+    x = xr.DataArray(rng.random((200, 30)) * (rng.random((200, 30)) < 0.05), dims=["sample", "t"])
+    x[7, 20] = 60
+    y = x.sum("t") + 0.1 * rng.normal(size=200)
+    with pytest.warns(UserWarning, match="wild values"):
+        fit = xfda.plfm(y, x)
+    assert fit.fda.predict(x[7]).item() == pytest.approx(y[7].item(), rel=0.1)
 
 
 def test_rain_needs_no_larger_basis_and_loses_no_storm():

@@ -40,14 +40,7 @@ def test_concurrent_papers_twelve_errors_reproduce(data_sets):
     assert (abs(z) < 3).all()
 
 
-ridge_pins_the_start = pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="the joint fit's ridge is λ/σ²(t), without bound where the errors vanish",
-)
-
-
-@pytest.mark.parametrize("lam", [0, pytest.param("gcv", marks=ridge_pins_the_start)])
+@pytest.mark.parametrize("lam", [0, "gcv"])
 def test_smooth_gls_halves_the_concurrent_papers_best_error(data_sets, lam):
     table = concurrent_paper.improvement(data_sets, lam=lam, smooth=True, gls=True)
     assert stats.gmean(table.ratio) <= 0.5
@@ -58,7 +51,6 @@ def test_smooth_gls_does_no_harm_when_errors_are_independent(data_sets):
     assert (table.ratio <= 1).all()
 
 
-@ridge_pins_the_start
 def test_smooth_gls_does_no_harm_when_beta_starts_away_from_zero(data_sets):
     data = data_sets[1, 100]
     data = data.assign(y=data.y + 3 * data.x, beta=data.beta + 3)

@@ -74,7 +74,9 @@ def test_errors_match_the_dense_formulas():
     assert model.coef_se[1] == pytest.approx(np.sqrt(variance * bread[1, 1]), rel=1e-4)
 
     influence = (eta @ bread)[:, 1]
-    sandwich = np.sum((influence * (rest @ y)) ** 2 / np.diag(rest))
+    sandwich = np.sum(
+        (influence * (rest @ y)) ** 2 / np.diag(rest) ** (1 + (1 - np.diag(rest)) ** 0.5)
+    )
     bias = variance * (bread[1, 1] - influence @ influence)
     robust = additive(data, kernel=PAPER, lam=lam)
     assert robust.coef_cov[1, 1] == pytest.approx(sandwich + bias, rel=1e-3)

@@ -191,3 +191,19 @@ def test_the_global_test_agrees_with_the_band():
     p = fit.fda.summary().to_dataframe().p_value["x"]
     band = fit.fda.confint(confidence=1 - p, simultaneous=True).sel(term="x")
     assert np.maximum(band.lower, -band.upper).max() == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"gls": True}, {"smooth": True, "gls": True}])
+def test_a_constant_cell_spoils_no_other(options):
+    data = curves(cells=3)
+    data["u"][0] = -1.8
+    fit = concurrent(data, **options)
+    assert_same_fit(fit.isel(lat=1), concurrent(data.isel(lat=1), **options))
+    np.testing.assert_allclose(fit.coef[0].T, [[-1.8, 0, 0]] * 21, atol=1e-9)
+
+
+def test_smoothing_respects_hours_at_which_the_response_is_exactly_zero():
+    data = curves(200, 24)
+    day = abs(data.t - 0.5) < 0.3
+    fit = concurrent(data.assign(u=data.u * day), smooth=True)
+    assert abs(fit.coef.sel(term="x") - (1 + np.sin(4 * data.t)) * day).max() < 0.1

@@ -4,7 +4,7 @@ from scipy import special, stats
 
 import xfda
 from tests.factories import additive, assert_same, assert_same_fit, curves
-from tests.oracles import dense_irls, direct_gram
+from tests.oracles import dense_irls, dense_solve, direct_gram
 from xfda.kernels import Gaussian
 
 
@@ -86,7 +86,8 @@ def test_observation_intervals_cover(family, options):
 def test_separation_is_an_error_or_a_status():
     data = draw("binomial", cells=2)
     data["y"][0] = data.z[0] > 0
-    assert additive(data, family="binomial").status.values.tolist() == [4, 0]
+    with pytest.warns(UserWarning, match="1 cell.*no fit"):
+        assert additive(data, family="binomial").status.values.tolist() == [4, 0]
     for options in ({}, {"lam": 1e-3, "kernel": Gaussian(1, 1)}):
         with pytest.raises(ValueError, match=r"Complete separation.*'y'"):
             additive(data.isel(lat=0), family="binomial", **options)
@@ -147,3 +148,35 @@ def test_quantiles_follow_the_units_of_the_response_and_resist_outliers():
     assert_same((scaled.fda.predict(data) - 5) / 1e4, fit.fda.predict(data), 1e-4)
     spoilt = additive(data.assign(y=data.y + 1000 * (data["sample"] % 50 == 0)), quantile=0.5)
     assert abs(spoilt.fda.predict(data) - fit.fda.predict(data)).mean() < 0.15
+
+
+def test_a_low_quantile_of_a_skewed_response_keeps_its_level():
+    train, new = (curves(n, 11, seed=n, noise=0) for n in (5000, 20000))
+    for data in (train, new):
+        data["y"] = (
+            data.z + data.x.integrate("t") + np.random.default_rng(1).lognormal(0, 2, data.y.size)
+        )
+    fit = additive(train, quantile=0.1)
+    assert (fit.fda.residuals(new) < 0).mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_quantile_fit_minimises_its_smoothed_check_loss():
+    data, lam = curves(100, 11), 1e-4
+    fit = additive(data, quantile=0.7, kernel=Gaussian(1, 1), lam=lam)
+    gram, z = (
+        direct_gram(data.x.values, data.x.values, data.t),
+        np.column_stack([np.ones(100), data.z]),
+    )
+    y, h, eta = data.y.values, fit.bandwidth.item(), fit.fda.predict(data).values + 0.02
+    for _ in range(20):
+        below = special.expit((eta - y) / h)
+        weights = np.maximum(below * (1 - below) / h, 1e-4)
+        theta, c = dense_solve(gram, z, eta + (0.7 - below) / weights, lam, weights)
+        eta = z @ theta + gram @ c
+    assert_same(fit.fda.predict(data), eta)
+
+
+def test_proportions_are_not_taken_for_counts():
+    data = draw("binomial", trials=7)
+    with pytest.raises(ValueError, match="whole numbers of successes"):
+        additive(data.assign(y=data.y / 7), family="binomial", trials="n")

@@ -58,7 +58,7 @@ def test_chunks_do_not_matter(model, seed, n, cuts, t_chunk):
 def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
     data = curves(cells=4)
     data["x"] = data.x * (1 + data.lat) + data.lat
-    data["z"], data["group"] = data.z.isel(lat=0, drop=True), data.group.isel(lat=0, drop=True)
+    data["z"] = data.z.isel(lat=0, drop=True)
     data["x"][1] = np.nan
     data["x"][2, :, -3:] = np.nan
     fit = model(data if chunks is None else data.chunk(chunks), **options)

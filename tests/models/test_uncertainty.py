@@ -80,3 +80,39 @@ def test_the_summary_holds_the_fits_numbers():
     expected = np.column_stack([fit.coef, fit.coef_se, limits.lower, limits.upper])
     np.testing.assert_array_equal(frame.values[:2, :4], expected)
     assert frame.p_value["x: nonlinear"] == fit.p_nonlinear
+
+
+@pytest.mark.parametrize("model", [additive, concurrent])
+def test_dates_count_however_they_are_attached(model):
+    data, dates = curves(), xr.date_range("2000", periods=60)
+    expected = model(data.assign_coords(sample=dates)).coef_se
+    for other in (
+        data.assign_coords(time=("sample", dates)),
+        data.assign_coords(sample=dates.date),
+    ):
+        np.testing.assert_allclose(model(other).coef_se, expected)
+
+
+def test_the_only_sample_of_a_level_gets_no_tight_error():
+    data = curves(100).assign(rare=("sample", np.arange(100) == 0))
+    for fit in (
+        additive(data, covariates=["z", "group", "rare"]),
+        data.fda.concurrent_ridge("u", ["x", "z", "rare"], dim="t"),
+    ):
+        assert (fit.coef_se.sel(term="rare") > 0.9 * fit.sigma).all()
+
+
+def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves():
+    rng = np.random.default_rng(0)
+    data = calibration.as_replicates(curves(100 * 200, 10), 100)
+    data["x"] = np.exp(data.x)
+    fit = additive(data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape)))
+    assert max((fit.p_effect < 0.05).mean(), (fit.p_nonlinear < 0.05).mean()) < 0.115
+
+
+def test_intervals_hold_when_a_subjects_visits_share_one_curve():
+    rng, subject = np.random.default_rng(0), np.arange(240) // 8
+    data = calibration.as_replicates(curves(100 * 30, 10, noise=1), 100).isel(sample=subject)
+    data["y"] = data.y + 0.3 * rng.normal(size=data.y.shape)
+    fit = additive(data, cluster=xr.DataArray(subject, dims="sample"))
+    assert calibration.covers(fit.fda.confint().sel(term="z"), 1).mean() > 0.885

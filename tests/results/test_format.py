@@ -105,6 +105,7 @@ def test_fits_can_be_concatenated_transposed_and_sorted(model):
     [
         (lambda fit: curves(), r"not an xfda fit.*plafm returned"),
         (lambda fit: fit.assign_attrs(xfda_format=2), r"xfda_format 2.*Upgrade xfda"),
+        (lambda fit: fit.sortby("term", ascending=False), r"labels along 'term' should be"),
         (lambda fit: fit.drop_vars("sigma"), r"lacks its variable 'sigma'"),
         (lambda fit: fit.isel(t=slice(5)), r"21 entries along 't'.*only cells may be selected"),
     ],

@@ -123,6 +123,8 @@ def plain_labels(variable: xr.Variable) -> Array:
         index = variable.to_index()
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
+    elif index.inferred_type == "date":
+        index = pd.to_datetime(index)
     elif isinstance(index, pd.IntervalIndex):
         index = index.mid
     if getattr(index, "tz", None) is not None:

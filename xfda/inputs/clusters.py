@@ -1,6 +1,6 @@
 """Groups of samples whose errors may be correlated: the user's clusters, or runs of dates."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,28 @@ MIN_DATES = 12
 """Fewer dates than this make too few runs, and are taken as independent."""
 
 
-def group_codes(item: Named, sample_dims: Iterable[Hashable]) -> xr.Variable:
+def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
     """0, 1, 2, ... for each distinct label."""
-    if not item.dims or not set(item.dims) <= set(sample_dims):
+    labels = item.array.variable
+    first = labels.isel({dim: 0 for dim in labels.dims if dim not in sample_dims})
+    if not first.dims or not (first.dims == labels.dims or first.broadcast_equals(labels)):
         raise ValueError(
-            f"{item.name!r} labels groups of samples, so its dims {list(item.dims)} must be among "
-            f"the sample dims {list(sample_dims)}."
+            f"{item.name!r} labels groups of samples, so it must vary along {list(sample_dims)} "
+            "and be the same in every cell. Fit the cells one by one if it is not."
         )
-    codes, _ = pd.factorize(item.array.values.ravel())
+    codes, _ = pd.factorize(first.values.ravel())
     if (codes < 0).any():
         raise ValueError(f"{item.name!r} has missing labels. Label those samples, or drop them.")
-    return xr.Variable(item.dims, codes.reshape(item.array.shape))
+    return xr.Variable(first.dims, codes.reshape(first.shape))
 
 
 def date_coordinate(inputs: Sequence[Named], sample_dims: Iterable[Hashable]) -> Named | None:
-    """The first sample dim that is labelled by dates, alone or as a level of a MultiIndex."""
+    """The first coordinate of dates along a sample dim, the dim's own labels before any other."""
     for dim in sample_dims:
         for item in inputs:
-            indexed = item.array.xindexes.get_all_coords(dim, errors="ignore")
-            for name, variable in indexed.items():
-                if is_dates(variable):
+            coords = item.array.coords.variables
+            for name in sorted(coords, key=lambda name: name != dim):
+                if coords[name].dims == (dim,) and is_dates(coords[name]):
                     return Named(str(name), item.array[name], None)
     return None
 

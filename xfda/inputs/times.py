@@ -1,7 +1,7 @@
 """Times and durations as plain numbers."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ _STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 def is_dates(variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O" and variable.size:
         first = variable[(0,) * variable.ndim].values.item()
-        return hasattr(first, "calendar") or isinstance(first, pd.Period)
+        return hasattr(first, "calendar") or isinstance(first, pd.Period | date)
     return variable.dtype.kind == "M"
 
 

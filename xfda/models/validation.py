@@ -66,8 +66,14 @@ def cross_validate(
 
     result = xr.Dataset()
     for number in range(folds):
-        refit = model.refit(arrays, (weights * (fold != number)).rename("weights"))
-        found = xr.Dataset({"prediction": predict(refit, data), "residual": residuals(refit, data)})
+        try:
+            refit = model.refit(arrays, (weights * (fold != number)).rename("weights"))
+            found = xr.Dataset(
+                {"prediction": predict(refit, data), "residual": residuals(refit, data)}
+            )
+        except ValueError as error:
+            error.add_note(f"This happened with fold {number} of {folds} left out.")
+            raise
         result = found.where(fold == number, result) if number else found
         for name in found:
             result[name].attrs = found[name].attrs

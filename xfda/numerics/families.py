@@ -31,8 +31,9 @@ class Local:
         Minus its first derivative in η, and its second.
     pearson, exposure
         Their sums' ratio estimates the dispersion.
-    density
-        For quantiles, its mean estimates the density of the residuals at zero.
+    density, excess
+        For quantiles, their means are the density of the residuals at zero, and the share of them
+        below zero less the level.
     """
 
     deviance: Array
@@ -41,6 +42,7 @@ class Local:
     pearson: Array
     exposure: Array | float = 1.0
     density: Array | float = 0.0
+    excess: Array | float = 0.0
 
 
 class Family:
@@ -83,13 +85,13 @@ class Family:
 
 class Binomial(Family):
     name, link = "binomial", "logit"
-    domain = "0 or 1, or counts from 0 to trials="
+    domain = "0 or 1 or, with trials=, whole numbers of successes"
 
     def mean(self, eta: Array) -> Array:
         return scipy.special.expit(eta)
 
     def is_valid(self, y: Array, given: Given) -> Array:
-        return (y >= 0) & (y <= given["trials"]) if "trials" in given else (y == 0) | (y == 1)
+        return (y >= 0) & (y <= given.get("trials", 1)) & (np.abs(y - y.round()) < 1e-6)
 
     def start(self, y: Array, given: Given) -> Array:
         return scipy.special.logit((y + 0.5) / (given.get("trials", 1.0) + 1))
@@ -204,7 +206,8 @@ class Quantile(Family):
             given["tuning"], expected, np.maximum(density, given["floor"] * expected)
         )
         loss = h * (level * scaled - scipy.special.log_expit(scaled))
-        return Local(2 * loss, level - below, curvature, (level - below) ** 2, curvature, density)
+        score, excess = level - below, (scaled < 0) - level
+        return Local(2 * loss, score, curvature, score**2, curvature, density, excess)
 
 
 FAMILIES = {

@@ -34,6 +34,17 @@ def score_p_value(scores: Array, meat: Array, rank: Array, clusters: Array, df: 
     return np.where(rank > 0, scipy.special.fdtrc(numerator, denominator, statistic), np.nan)
 
 
+def sign_flip_p_value(scores: Array, meat: Array, fourth_powers: Array) -> Array:
+    """For (..., k) sums of independent scores s, given Σ ss′ and Σ ‖s‖⁴.
+
+    Were each score's sign drawn at random, the sum's squared length would have the mean tr M and
+    the variance 2(tr M² − Σ ‖s‖⁴), however unequal the scores. A χ² is matched to those.
+    """
+    trace = diagonal(meat).sum(-1)
+    df = ratio(trace**2, (meat**2).sum((-2, -1)) - fourth_powers, np.nan)
+    return scipy.special.chdtrc(df, df * ratio(squared_norm(scores), trace, np.nan))
+
+
 def exceedance(level: Array, df: Array, neighbours: Array) -> Array:
     """The chance that a t process along the last axis leaves ±level anywhere.
 

@@ -13,6 +13,9 @@ from xfda.numerics.blocks import Array, Block, Sums
 Summary = Callable[[Sequence[Array]], Sums]
 """Reduces (cells, clusters, ...) arrays over their clusters."""
 
+SATURATED = 1 - 1e-6
+"""From this leverage up, a sample is fitted exactly."""
+
 
 @dataclass(frozen=True)
 class _Open:
@@ -85,9 +88,14 @@ def _close(parts: Sequence[_Open], summarise: Summary) -> tuple[Sums, _Open]:
     return summarise([s[:, done] for s in sums]), rest
 
 
-def leverage_adjusted(residuals: Array, leverage: Array) -> Array:
-    """Residuals scaled to the variance of the errors (HC2)."""
-    return residuals / np.sqrt(np.maximum(1 - leverage, 1e-6))
+def leverage_adjusted(residuals: Array, leverage: Array, *, tuned: bool = False) -> Array:
+    """Residuals scaled to the size of the errors.
+
+    The factor is HC2's for a small leverage, and rises to that of leaving the sample out (HC3)
+    for a large one. It rises sooner for a `tuned` fit, whose tuning has followed the noise too.
+    """
+    leverage = np.clip(leverage, 0, SATURATED)
+    return residuals / (1 - leverage) ** ((1 + leverage ** (0.5 if tuned else 4)) / 2)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def screen(
     mean_curves: Sequence[Array],
     fences: Sequence[Array] | None = None,
 ) -> Screened:
-    """Fill the gaps. Given `fences`, as in training, values beyond them are gaps too."""
+    """Fill the gaps. Given `fences`, as in training, a curve beyond them is not usable."""
     shape = curves[0].shape[:2]
     usable, filled, wild = np.ones(shape, bool), np.zeros(shape, bool), np.zeros(shape, bool)
     finite = []
@@ -70,7 +70,8 @@ def screen(
             filled |= share > 0
             values = fill_gaps(values, np.nan_to_num(mean), rule.domain)
         finite.append(values)
-    return Screened(finite, usable, filled, wild)
+    # Were a wild value real, a filled one beside its response would mislead the fit.
+    return Screened(finite, usable & ~wild, filled, wild)
 
 
 def _crosses(values: Array, fences: Array) -> bool:
@@ -140,7 +141,7 @@ def tally(block: Block, screened: Screened) -> tuple[Array, Array]:
     used = candidates & screened.usable
     flags = [
         (block.weights != 0) & ~used,
-        candidates & ~used,
+        candidates & ~used & ~screened.wild,
         used & screened.filled,
         candidates & screened.wild,
     ]

@@ -16,7 +16,7 @@ SET_ASIDE = 8
 """Curves kept at each extreme. Fewer than this many may hold wild values."""
 
 WILD = 25.0
-"""A value this many ranges beyond the range of the other curves is taken as missing."""
+"""A value this many ranges beyond the range of the other curves is wild."""
 
 SPREAD = 6.0
 """The bulk of the values ends at most this many standard deviations from their mean."""

@@ -35,7 +35,7 @@ COMMON = {
 SCREENING = {
     "n_dropped_curves": Entry((), "number of samples dropped for gaps in their curves"),
     "n_filled": Entry((), "number of samples whose curves were filled"),
-    "n_wild": Entry((), "number of samples with wild values, which were taken as missing"),
+    "n_wild": Entry((), "number of samples dropped for wild values"),
 }
 """For models of whole curves."""
 
@@ -105,6 +105,7 @@ def build_fit(design: Design, contents: Contents, arrays: Mapping[str, Any]) -> 
         "options": contents.options,
         "dims": {name: entry.dims for name, entry in entries.items()},
         "shared": {name: entry.dims for name, (entry, _) in shared.items()},
+        "labels": {dim: np.asarray(labels).tolist() for dim, labels in contents.labels.items()},
         "sizes": {dim: size for dim, size in fit.sizes.items() if dim not in cell_dims},
     }
     fit.attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
@@ -166,7 +167,7 @@ class Fit:
         spec = json.loads(attrs["xfda_spec"])
         self.options: dict[str, Any] = spec["options"]
         self._dims: dict[str, list[str]] = spec["dims"] | spec["shared"]
-        _check_whole(dataset, self._dims, spec["sizes"])
+        _check_whole(dataset, self._dims, spec["sizes"], spec["labels"])
         self.cells: xr.DataArray = dataset["status"]
         self.formula = self._formula(spec["formula"])
         self._grids = {grid.dim: grid for grid in self.formula.grids}
@@ -253,7 +254,10 @@ class Fit:
 
 
 def _check_whole(
-    dataset: xr.Dataset, dims: Mapping[str, Sequence[str]], sizes: Mapping[str, int]
+    dataset: xr.Dataset,
+    dims: Mapping[str, Sequence[str]],
+    sizes: Mapping[str, int],
+    labels: Mapping[str, list],
 ) -> None:
     remedy = "Use the fit as it was returned or saved; only cells may be selected."
     for name, expected in dims.items():
@@ -264,3 +268,6 @@ def _check_whole(
                 raise ValueError(
                     f"{name!r} should have {sizes[dim]} entries along {dim!r}. {remedy}"
                 )
+    for dim, expected in labels.items():
+        if dim not in dataset.coords or dataset.variables[dim].values.tolist() != expected:
+            raise ValueError(f"The labels along {dim!r} should be {expected}. {remedy}")

@@ -31,8 +31,13 @@ def report(design: Design, arrays: Mapping[str, Array], fixed_labels: Sequence[s
         )
     if counts["n_wild"]:
         messages.append(
-            f"{counts['n_wild']} sample(s){where} have values of {names} so far from all others "
-            "that they were taken as missing. Check the data for errors or undeclared fill values."
+            f"{counts['n_wild']} sample(s){where} were dropped because they have wild values of "
+            f"{names}, far beyond all others. Check the data for errors or undeclared fill values."
+        )
+    if lost := int((status > Status.TOO_FEW_SAMPLES).sum()):
+        messages.append(
+            f"{lost} cell(s) have data but no fit; `status` says why. A level of a covariate that "
+            "a cell lacks counts as a constant covariate."
         )
     if messages:
         warn(" ".join(messages))
@@ -57,11 +62,11 @@ def _failure(
         )
     if status is Status.SEPARATED:
         return (
-            f"Complete separation: the predictors determine some or all of {name} exactly, so the "
-            "best coefficients are infinite. Remove or merge the covariate or level responsible; "
-            "if the curves separate the classes, give lam a number."
+            f"Complete separation: {name} is constant, or the predictors determine some of it "
+            "exactly, so the best coefficients are infinite. Remove or merge the covariate or "
+            "level responsible; if the curves separate the classes, give lam a number."
         )
     return (
-        f"The fit of {name} did not converge. Check the response for outliers, or give lam a "
-        "larger number."
+        f"The fit of {name} did not converge. Check that it is not constant and has no wild "
+        "values, or give lam a larger number."
     )

@@ -87,8 +87,8 @@ def sample_facts(fit: Fit) -> dict[str, str]:
     lines = {
         "n_dropped": "samples dropped",
         "n_dropped_curves": "  for gaps in curves",
+        "n_wild": "  for wild values",
         "n_filled": "curves filled",
-        "n_wild": "curves with wild values",
     }
     for name, label in lines.items():
         if name in fit and (name in ("n_dropped", "n_filled") or fit.dataset[name].any()):

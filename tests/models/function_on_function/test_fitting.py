@@ -177,6 +177,7 @@ def test_gaps_are_filled_or_dropped_and_unseen_points_stay_empty(model):
 
 
 @pytest.mark.parametrize("compute", [True, False])
+@pytest.mark.filterwarnings("ignore:1 cell.*no fit")
 def test_cells_are_fitted_on_their_own(compute):
     parts = [small(seed=seed) for seed in range(4)]
     parts[1]["y"] = parts[1].y * np.nan

@@ -3,8 +3,11 @@
 A Wald test on a tuned fit is badly calibrated, because the tuning has already looked at the
 response. These tests use directions chosen from the curves alone: the leading principal directions
 of the linear features, and of the nonlinear ones once the linear are projected out. With
-model-based errors each is then an ordinary F test.
+model-based errors each is then an ordinary F test. With robust ones it is a score test, on the
+residuals of its null model, which no overfitting can shrink.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,14 +23,26 @@ N_DIRECTIONS = 8
 """In each test; those of a test that has fewer are padded with zeros."""
 
 
-def directions_to_test(model: AdditiveModel, problem: Problem) -> Array:
-    """(cells, features, curves × 2 × N_DIRECTIONS), orthonormal in the data within each test."""
+@dataclass(frozen=True)
+class Tests:
+    """Directions (cells, features, k) that are orthonormal in the data within each test.
+
+    `tested` has N_DIRECTIONS for each test, two tests to a curve. Those of a test's null model are
+    the `nuisance` directions that its column of `null` (k, tests) marks with 1.
+    """
+
+    tested: Array
+    nuisance: Array
+    null: Array
+
+
+def curve_tests(model: AdditiveModel, problem: Problem) -> Tests:
     rows, df = problem.features, problem.df
     spans = []
     for basis, columns in zip(model.bases, model.columns, strict=True):
         padding = (columns.start, model.prior.size - columns.stop), (0, 0)
         spans.append([np.pad(span, padding) for span in _spans(basis)])
-    directions = []
+    directions, nuisance, marks = [], [], []
     for i, (linear, curved) in enumerate(spans):
         known = np.zeros((len(rows), rows.shape[2], 0))
         if others := [span for j, pair in enumerate(spans) if j != i for span in pair]:
@@ -41,8 +56,12 @@ def directions_to_test(model: AdditiveModel, problem: Problem) -> Array:
         )
         n_lines = 5 if curved.size else N_DIRECTIONS
         directions += [np.concatenate([lines[..., :n_lines], curves[..., :3]], axis=2), curves]
+        nuisance += [known, lines]
+        own = np.eye(2 * len(spans))[2 * i : 2 * i + 2]
+        marks += [own.sum(0)] * known.shape[2] + [own[1]] * lines.shape[2]
     padded = [np.pad(d, ((0, 0), (0, 0), (0, N_DIRECTIONS - d.shape[2]))) for d in directions]
-    return np.concatenate(padded, axis=2)
+    null = np.reshape(marks, (len(marks), 2 * len(spans)))
+    return Tests(np.concatenate(padded, axis=2), np.concatenate(nuisance, axis=2), null)
 
 
 def _spans(basis: CurveBasis) -> tuple[Array, Array]:

@@ -128,6 +128,7 @@ class AdditiveProcedure:
             "gcv" if self.tuning.lam in ("gcv", "loo") else "reml", grid, scale
         )
         count = np.maximum(found.count, 1)
+        total = response.cross[:, 0, 0] - 1e-26 * response.weight * response.mean[:, 0] ** 2
         arrays = {
             "coef": matvec(terms, coefficients),
             "lam": solution.penalty / count,
@@ -135,7 +136,7 @@ class AdditiveProcedure:
             "sigma": np.sqrt(found.dispersion),
             "dispersion": found.dispersion,
             "bandwidth": found.training.controls.get("bandwidth", np.zeros(len(count))),
-            "r2": 1 - ratio(found.squared_error, response.cross[:, 0, 0], np.nan),
+            "r2": 1 - ratio(found.squared_error, total, np.nan),
             "xfda_selection": np.stack([np.exp(grid) / count[:, None], criterion], axis=1),
             "xfda_coefficients": coefficients,
             **dict(zip(TALLIES, counts.T, strict=True)),

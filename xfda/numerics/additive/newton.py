@@ -19,6 +19,7 @@ from xfda.numerics.status import Status
 
 MAX_STEPS = 80
 TUNING_STEPS = 14
+"""After this many without a narrower smoothing, a fit that has not settled is held anyway."""
 SETTLED = 0.05
 CONVERGED = 3e-4
 """Root mean square steps in the linear predictor. The error after a Newton step is its square."""
@@ -129,6 +130,7 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
     held = np.full(
         len(count), not (tuning.tune_kernel or isinstance(tuning.lam, str) or is_quantile)
     )
+    deadline = TUNING_STEPS * ones
     path, floor = _Path.starting_at(solution), 0.02 * ones
 
     for step in range(MAX_STEPS):
@@ -165,14 +167,19 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
         floor = np.clip(floor * np.where(overshot, 2, np.where(held, 0.3, 1)), 1e-6, 1)
         settled = (moved < SETTLED) & ~overshot
         if is_quantile:
-            narrowed, sigma = _narrowed(smoothing, fitness, count - solution.df_residual, count)
-            settled &= narrowed["bandwidth"] > 0.8 * smoothing["bandwidth"]
+            edf = count - solution.df_residual
+            narrowed, sigma = _narrowed(smoothing, fitness, edf, count, moved < 4 * SETTLED)
+            narrowing = ~keep & (narrowed["bandwidth"] < 0.8 * smoothing["bandwidth"])
+            settled &= ~narrowing
             smoothing = {
                 name: np.where(keep | settled, smoothing[name], narrowed[name])
                 for name in smoothing
             }
-            scale = np.where(keep, scale, sigma)
-        held = held | settled | (step >= TUNING_STEPS)
+            scale = np.where(keep, scale, np.minimum(sigma, 20 * smoothing["bandwidth"]))
+            deadline = np.where(
+                narrowing, min(step + TUNING_STEPS // 2, MAX_STEPS // 2), deadline
+            ).clip(TUNING_STEPS)
+        held = held | settled | (step >= deadline)
 
     status = np.where(converged, Status.OK, Status.NOT_CONVERGED)
     if model.family.name in ("binomial", "poisson"):
@@ -202,17 +209,21 @@ def _root_mean_square(moments: Moments, coefficients: Array) -> Array:
 
 
 def _narrowed(
-    smoothing: Arrays, fitness: Fitness, edf: Array, count: Array
+    smoothing: Arrays, fitness: Fitness, edf: Array, count: Array, steady: Array
 ) -> tuple[Arrays, Array]:
     """The next smoothing of the check loss, and the residuals' scale σ.
 
-    It narrows by steps towards a standard deviation of σ((edf + log n)/n)^0.4. σ comes from the
-    residuals' geometric mean, which outliers do not inflate.
+    It narrows by steps towards a standard deviation of σ((edf + log n)/n)^0.4, σ coming from the
+    residuals' geometric mean, which outliers do not inflate. At the steep side of a skewed response
+    that is too wide, so it goes on narrowing while a `steady` fit misses its level.
     """
     geometric = 1.89 * np.exp(ratio(fitness.log_error, fitness.weight))
     sigma = np.maximum(geometric, 0.01 * ratio(fitness.absolute_error, fitness.weight)) + 1e-100
     n, bandwidth = np.maximum(count, 2), smoothing["bandwidth"]
     target = 0.55 * sigma * ((np.abs(edf) + np.log(n)) / n) ** 0.4
+    allowed = 0.006 + 0.3 / np.sqrt(n) + edf / (2 * n)
+    missed = np.abs(ratio(fitness.excess, fitness.weight)) > allowed
+    target = np.where(missed & steady, np.clip(bandwidth / 2, target / 50, target), target)
     narrowed = np.clip(target, bandwidth / 3, bandwidth)
     # Narrowing raises the density by at most this factor, and too high a guess only slows a step.
     density = ratio(fitness.density, fitness.weight) * bandwidth / narrowed

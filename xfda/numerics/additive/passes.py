@@ -39,6 +39,7 @@ class Fitness(NamedTuple):
     pearson: Array
     exposure: Array
     density: Array
+    excess: Array
     squared_error: Array
     absolute_error: Array
     log_error: Array
@@ -102,7 +103,16 @@ class Training:
         work = self.working(block)
         error = np.abs(work.observed - work.fitted)
         local = work.local
-        terms = (1.0, local.deviance, local.pearson, local.exposure, local.density, error**2, error)
+        terms = (
+            1.0,
+            local.deviance,
+            local.pearson,
+            local.exposure,
+            local.density,
+            local.excess,
+            error**2,
+            error,
+        )
         sums = [(work.prior_weights * term).sum(-1) for term in (*terms, np.log(error + 1e-300))]
         parts = Moments.of_rows(work.rows, work.weights), Sums(tuple(sums))
         return Together(parts if work.description is None else (*parts, work.description))

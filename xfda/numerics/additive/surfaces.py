@@ -101,7 +101,9 @@ class Surface:
         draws = standard_draws(root.shape[1], self.df).T
         scaled = contrasts * ratio(within, np.nan_to_num(errors))[..., None]
         largest = np.zeros(draws.shape[1])
-        for rows in self._runs(max(contrasts.shape[1:]) * draws.shape[1]):
+        # The errors are smooth along the grid, so a few hundred points stand for a long one.
+        stride = -(-len(contrasts) // 300)
+        for rows in self._runs(max(contrasts.shape[1:]) * draws.shape[1], stride):
             errors_at = scaled[rows] @ (self._curves(root, rows) @ draws)
             largest = np.maximum(largest, np.abs(errors_at).max((0, 1)))
         return float(np.quantile(largest, confidence))
@@ -115,6 +117,6 @@ class Surface:
         ]
         return np.concatenate(curves).swapaxes(0, 1)
 
-    def _runs(self, values_each: int) -> list[slice]:
-        step = max(_VALUES_AT_ONCE // values_each, 1)
-        return [slice(start, start + step) for start in range(0, len(self.support), step)]
+    def _runs(self, values_each: int, stride: int = 1) -> list[slice]:
+        step = max(_VALUES_AT_ONCE // values_each, 1) * stride
+        return [slice(start, start + step, stride) for start in range(0, len(self.support), step)]

@@ -1,19 +1,19 @@
 """The errors of a fit: its coefficients' covariance, and the tests of its curves."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.additive.curve_tests import N_DIRECTIONS, directions_to_test
-from xfda.numerics.additive.model import linear_predictor
+from xfda.numerics.additive.curve_tests import N_DIRECTIONS, Tests, curve_tests
 from xfda.numerics.additive.newton import Estimate
 from xfda.numerics.additive.passes import Training
 from xfda.numerics.arrays import diagonal, ratio, squared_norm, vecmat
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums
 from xfda.numerics.coefficients import Covariance, Whitening, lifted, on_raw_columns, project
-from xfda.numerics.intervals import score_p_value
-from xfda.numerics.sandwich import ClusterSums, Correction, leverage_adjusted
+from xfda.numerics.intervals import score_p_value, sign_flip_p_value
+from xfda.numerics.priors import slices
+from xfda.numerics.sandwich import SATURATED, ClusterSums, Correction, leverage_adjusted
 
 
 def uncertainty(
@@ -22,32 +22,28 @@ def uncertainty(
     """`terms` (cells, terms, coefficients) turns the coefficients into those reported."""
     solution, model = estimate.solution, estimate.training.model
     problem, df = solution.spectrum.problem, np.maximum(solution.df_residual, 1e-3)
-    whitening = Whitening.of(solution)
-    cells, size = whitening.shrinkage.shape
-    n_terms = terms.shape[1]
-    directions = directions_to_test(model, problem)
-    tested = (problem.features @ directions).reshape(cells, -1, 2 * len(model.bases), N_DIRECTIONS)
+    whitening, tests = Whitening.of(solution), curve_tests(model, problem)
+    tested = _by_test(problem.features @ tests.tested)
     scores = np.einsum("cr,crtk->ctk", problem.response, tested)
-    present = (tested**2).sum(1) > 0.5
 
     if robust:
-        basis = np.concatenate([whitening.basis, lifted(problem, directions)], axis=2)
-        influence = (terms @ whitening.basis).mT
-        task = partial(_scores, estimate.training, estimate.unit, basis, influence)
-        meat, test_meat, shares, squared_shares, n_clusters = samples.reduce(task).total()
-        correction = Correction.of(shares, squared_shares, df[:, None], clustered)
-        overall = ratio(n_clusters, n_clusters - 1, np.nan) if clustered else np.ones(cells)
-        meat = meat * np.nan_to_num(overall)[:, None, None]
-        test_meat = test_meat * correction.factor[:, n_terms:, None, None]
-        inflation = np.sqrt(correction.factor[:, :n_terms] / overall[:, None])
-        term_df, test_clusters = correction.df[:, :n_terms], correction.df[:, n_terms:] + 1
-        mean_df = np.minimum(df, n_clusters - 1) if clustered else df
+        sandwich = _Sandwich.of(estimate, whitening, tests, terms)
+        meat, test_meat, fourth, shares, squares, n_clusters = samples.reduce(
+            sandwich.scores
+        ).total()
+        p_values = sign_flip_p_value(scores, test_meat, fourth)
+        term_df = Correction.of(shares, squares, df[:, None], clustered).df
+        mean_df = (
+            np.where(n_clusters > 1, np.minimum(df, n_clusters - 1), np.nan) if clustered else df
+        )
+        meat = meat * ~np.isnan(mean_df)[:, None, None]
     else:
-        variance = estimate.dispersion[:, None]
-        meat = (variance * (1 - whitening.shrinkage))[..., None] * np.eye(size)
+        variance, present = estimate.dispersion[:, None], (tested**2).sum(1) > 0.5
+        meat = (variance * (1 - whitening.shrinkage))[..., None] * np.eye(whitening.basis.shape[2])
         test_meat = (variance[..., None] * present)[..., None] * np.eye(N_DIRECTIONS)
-        inflation, term_df = np.ones((cells, n_terms)), np.repeat(df[:, None], n_terms, axis=1)
-        test_clusters, mean_df, n_clusters = np.full((1, 1), np.inf), df, estimate.count
+        p_values = score_p_value(scores, test_meat, present.sum(-1), np.array(np.inf), df[:, None])
+        term_df, mean_df = np.repeat(df[:, None], terms.shape[1], axis=1), df
+        n_clusters = estimate.count
 
     vectors, values = whitening.excess_over_prior(meat, estimate.dispersion)
     covariance = Covariance(
@@ -57,14 +53,13 @@ def uncertainty(
         vectors,
         values,
     )
-    coef_cov = covariance.between(terms) * inflation[:, :, None] * inflation[:, None]
-    tests = score_p_value(scores, test_meat, present.sum(-1), test_clusters, df[:, None])
+    coef_cov = np.where(np.isnan(mean_df)[:, None, None], np.nan, covariance.between(terms))
     return {
         "coef_cov": (coef_cov + coef_cov.mT) / 2,
         "coef_se": np.sqrt(np.maximum(diagonal(coef_cov), 0)),
         "coef_df": term_df,
-        "p_effect": tests[:, 0::2],
-        "p_nonlinear": tests[:, 1::2],
+        "p_effect": p_values[:, 0::2],
+        "p_nonlinear": p_values[:, 1::2],
         "n_clusters": n_clusters,
         "xfda_df": mean_df,
         "xfda_prior_weights": covariance.prior_weights,
@@ -74,30 +69,83 @@ def uncertainty(
     }
 
 
-def _scores(
-    training: Training, unit: Array, basis: Array, influence: Array, block: Block
-) -> ClusterSums:
-    """Each sample's score, and its share in the variance of each term and each test."""
-    work, size = training.working(block), influence.shape[1]
-    assert training.coefficients is not None
-    root = np.sqrt(work.weights / unit[:, None])
-    coordinates = project(work.rows, basis)
-    coordinates *= root[..., None]
-    residuals = root * (work.rows[..., -1] - linear_predictor(work.rows, training.coefficients))
-    residuals = leverage_adjusted(residuals, squared_norm(coordinates[..., :size]))
-    tested = squared_norm(_by_test(coordinates[..., size:]))
-    shares = np.concatenate([(coordinates[..., :size] @ influence) ** 2, tested], axis=2)
-    coordinates *= residuals[..., None]
-    return ClusterSums.of(block, [coordinates, shares, root], partial(_summarise, size))
+@dataclass(frozen=True)
+class _Sandwich:
+    """The last pass, which sums the samples' scores.
+
+    A row times `basis` gives, in the order of `columns`: its whitened coordinates, those in the
+    tested and the nuisance directions, and its fitted values under the model and each test's null.
+    """
+
+    training: Training
+    unit: Array
+    sigma: Array
+    basis: Array
+    columns: list[slice]
+    influence: Array
+    null: Array
+
+    @classmethod
+    def of(
+        cls, estimate: Estimate, whitening: Whitening, tests: Tests, terms: Array
+    ) -> "_Sandwich":
+        problem, training = estimate.solution.spectrum.problem, estimate.training
+        assert training.coefficients is not None
+        scores = vecmat(problem.response, problem.features @ tests.nuisance)
+        nulls = lifted(problem, tests.nuisance @ (scores[..., None] * tests.null))
+        nulls[:, : 1 + problem.centre.shape[1]] += on_raw_columns(
+            problem, problem.loadings[..., -1:]
+        )
+        fits = np.concatenate([training.coefficients[..., None], nulls], axis=2)
+        parts = [
+            whitening.basis,
+            lifted(problem, tests.tested),
+            lifted(problem, tests.nuisance),
+            fits,
+        ]
+        return cls(
+            training,
+            estimate.unit,
+            np.sqrt(estimate.dispersion),
+            np.concatenate(parts, axis=2),
+            slices([part.shape[2] for part in parts]),
+            (terms @ whitening.basis).mT,
+            tests.null,
+        )
+
+    def scores(self, block: Block) -> ClusterSums:
+        work = self.training.working(block)
+        root = np.sqrt(work.weights / self.unit[:, None])[..., None]
+        projected = project(work.rows, self.basis)
+        projected *= root
+        own, tested, nuisance, fitted = (projected[..., columns] for columns in self.columns)
+        residuals = root * work.rows[..., -1:] - fitted
+        shares, leverage = (own @ self.influence) ** 2, squared_norm(own)[..., None]
+
+        fixed = squared_norm(own[..., : self.influence.shape[2]])[..., None]
+        under_null = leverage_adjusted(residuals[..., 1:], fixed + nuisance**2 @ self.null)
+        test_scores = _by_test(tested) * under_null[..., None]
+        # A sample that is fitted exactly, as the only one of its level is, gets a typical error.
+        errors = leverage_adjusted(residuals[..., :1], leverage, tuned=True)
+        errors = np.where(leverage < SATURATED, errors, self.sigma[:, None, None])
+        values = [own * errors, test_scores, shares, root**2]
+        if "cluster" in block.named:
+            values += [own * root, residuals[..., :1] * root, errors * root]
+        return ClusterSums.of(block, values, _summarise)
 
 
 def _by_test(values: Array) -> Array:
     return values.reshape(*values.shape[:2], values.shape[2] // N_DIRECTIONS, N_DIRECTIONS)
 
 
-def _summarise(size: int, sums: Sequence[Array]) -> Sums:
-    scores, shares, weights = sums
-    own, tested = scores[..., :size], _by_test(scores[..., size:]).swapaxes(1, 2)
-    ones = np.ones(weights.shape)
-    totals = vecmat(ones, shares), vecmat(ones, shares**2), np.count_nonzero(weights, axis=1)
-    return Sums((own.mT @ own, tested.mT @ tested, *totals))
+def _summarise(sums: Sequence[Array]) -> Sums:
+    scores, tested, shares, weights, *of_clusters = sums
+    if of_clusters:
+        # The fit also follows a cluster's mean error, by the leverage of the cluster's mean row.
+        rows, residuals, errors = of_clusters
+        leverage = ratio(squared_norm(rows)[..., None], weights)
+        restored = np.where(leverage < SATURATED, leverage_adjusted(residuals, leverage), errors)
+        scores = scores + rows * ratio(restored - errors, weights)
+    fourth_powers, tested = (squared_norm(tested) ** 2).sum(1), tested.swapaxes(1, 2)
+    totals = shares.sum(1), (shares**2).sum(1), np.count_nonzero(weights[..., 0], axis=1)
+    return Sums((scores.mT @ scores, tested.mT @ tested, fourth_powers, *totals))

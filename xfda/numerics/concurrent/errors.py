@@ -110,6 +110,10 @@ def sandwich_errors(
         bias, lagged_bias = coupling.errors_from(coupling.joint.bias_covariance())
         covariance, lagged = covariance + bias, lagged + lagged_bias
     factor = correction.factor / overall
+    if not clustered and coupling is None and (lone := shares**2 < 1.5 * squared_shares).any():
+        # A term that rests on one sample fits it exactly, and its residual says nothing.
+        found = _raw_products(covariance, centre)
+        factor = np.where(lone, np.maximum(ratio(shares * fit.variance, found), factor), factor)
     return Errors(
         centre, covariance, lagged, factor, correction.df, n_clusters if clustered else None
     )

@@ -123,7 +123,9 @@ class ConcurrentProcedure:
     def _joint_estimates(
         self, fit: Pointwise, coupling: Coupling, penalties: Array
     ) -> tuple[Array, Array, Array]:
-        joint, precisions = coupling.joint, penalties / coupling.chain.variance * fit.valid
+        # One prior variance for all t: dividing by σ²(t) would pin β to 0 where errors vanish.
+        variance = ratio((coupling.chain.variance * fit.valid).sum(-1), fit.valid.sum(-1), 1.0)
+        joint, precisions = coupling.joint, penalties / variance[:, None] * fit.valid
         precisions = np.concatenate([np.zeros_like(precisions[: self.intercept]), precisions])
         ridged, factor = joint.solve(joint.with_ridge(precisions))
         estimates = [joint.by_term(flat) for flat in (ridged, joint.solve(joint.smoothing)[0])]

@@ -57,7 +57,7 @@ class Joint:
             ((own > 0).sum(-1) < 2)[..., None] * (own <= 0) * typical[..., None]
         )
         joint = cls(index, information, np.zeros_like(information), flat, gradient)
-        return joint._smoothed(domain, typical) if smooth and points > 3 else joint
+        return joint._smoothed(domain, typical, own) if smooth and points > 3 else joint
 
     def flat(self, values: Array) -> Array:
         """(terms, ..., points) to (..., unknowns)."""
@@ -100,7 +100,7 @@ class Joint:
         blocks[..., lag:] = np.moveaxis(band[where], 0, 2)
         return blocks
 
-    def _smoothed(self, domain: Domain, typical: Array) -> "Joint":
+    def _smoothed(self, domain: Domain, typical: Array, own: Array) -> "Joint":
         """Each term's smoothing by REML, one term at a time, twice over."""
         points, stencil = _second_differences(domain)
         roughness = np.zeros((len(self.index), *self.information.shape[1:]))
@@ -124,12 +124,13 @@ class Joint:
                 scores[:, trial] = misfit + factor.log_determinant - rank * log
             return scores
 
-        # Relative to a typical point's information, m⁴ leaves a straight line; more than e²⁴
-        # would drown the data in rounding errors.
-        grid = np.linspace(-8, min(4 * np.log(len(domain.points)), 24), 15)
-        grid = np.broadcast_to(grid, (len(logs), len(grid)))
+        # Relative to a typical point's information, m⁴ leaves a straight line, and more than e²⁴
+        # would drown the data in rounding errors. The low end leaves the weakest points alone too.
+        weak = ratio((own > 0).sum(-1), ratio(typical[..., None], own).sum(-1), 1.0)
+        highest = min(4 * np.log(len(domain.points)), 24)
+        grids = np.linspace(np.log(weak) - 8, highest, 19, axis=-1)
         for term in [*range(len(self.index))] * min(len(self.index), 2):
-            logs[:, term] = minimise(partial(score, term), grid, zooms=1)
+            logs[:, term] = minimise(partial(score, term), grids[:, term], zooms=1)
         smoothing = np.tensordot(typical * np.exp(logs), roughness, 1)
         return Joint(self.index, self.information, smoothing, self.start, self.gradient)
 

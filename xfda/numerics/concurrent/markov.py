@@ -62,6 +62,8 @@ class Chain:
             linked, np.maximum(ratio(s11 - carry * s10, df), floor), variance[:, 1:]
         )
 
+        innovation = np.minimum(innovation, 2 * variance[:, 1:])
+
         own = single / variance
         own[..., 1:] += late * (1 / innovation - 1 / variance[:, 1:])
         own[..., :-1] += early * carry**2 / innovation
