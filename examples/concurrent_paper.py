@@ -106,7 +106,6 @@ def main():
     print(f"Mean relative errors over {replicates} replicates; ± is the Monte Carlo error.\n")
     show("The paper's estimator (|z| is mostly below 2 if it reproduces)", reproduction(data_sets))
     show("smooth=True, gls=True beside the paper's best", improvement(data_sets, **SMOOTH_GLS))
-    show("The same without the ridge, lam=0", improvement(data_sets, lam=0, **SMOOTH_GLS))
     show("Errors independent along t", with_independent_errors(data_sets, rng))
 
 

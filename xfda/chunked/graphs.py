@@ -18,6 +18,7 @@ from dask.callbacks import Callback
 from xfda.chunked.progress import Progress
 from xfda.chunked.rechunking import Chunks
 from xfda.chunked.table import Layout, Piece, Sizes, Table, merged
+from xfda.chunked.threads import single_threaded_blas
 from xfda.numerics.blocks import Array
 
 FAN_IN = 4
@@ -39,7 +40,8 @@ def _boxed(value: Any, ndim: int) -> Array:
 
 
 def _run(job: _Job, *raw: Array) -> Array:
-    return _boxed(job.task(job.layout.piece(raw)), job.ndim)
+    with single_threaded_blas():
+        return _boxed(job.task(job.layout.piece(raw)), job.ndim)
 
 
 def over_pieces(

@@ -122,7 +122,7 @@ class _Batch:
 
 def _solve_piece(procedure: Procedure, piece: Piece) -> Arrays:
     cell_values = max(piece.n_samples * piece.values_each(state=False), 1)
-    batches = runs(piece.n_cells, max(min(2 * BLOCK_VALUES // cell_values, 64), 1))
+    batches = runs(piece.n_cells, max(min(BLOCK_VALUES // cell_values, 128), 1))
     parts = [procedure(_Batch(piece, cells)) for cells in batches]
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return _shaped(joined, piece.cell_shape)

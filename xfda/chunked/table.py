@@ -14,7 +14,7 @@ from xfda.numerics.blocks import Array, Block, Statistic
 Sizes = Mapping[Hashable, int]
 Region = Mapping[Hashable, slice]
 
-BLOCK_VALUES = 2**18
+BLOCK_VALUES = 2**19
 """Input values in a block: small enough for the cache, large enough to hide Python's overhead."""
 
 TASK_VALUES = 2**22

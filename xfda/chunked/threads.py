@@ -27,7 +27,7 @@ def n_threads() -> int:
 
 def task_values(total: int) -> int:
     """How many of `total` values each task should take for every core to be busy."""
-    if total <= BLOCK_VALUES:
+    if total <= BLOCK_VALUES // 2:
         return BLOCK_VALUES
     rounds = -(-total // (TASK_VALUES * n_threads()))
     return int(1.02 * total / (rounds * n_threads()))
@@ -56,7 +56,7 @@ def _controller() -> ThreadpoolController:
 
 
 class _BlasLimit:
-    """The limit is process-wide, so overlapping fits share it and the last one out lifts it."""
+    """The limit is process-wide, so overlapping calls share it and the last one out lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -40,7 +40,7 @@ class Numbers:
         values = np.ascontiguousarray(raw, dtype=float)
         flat = values.ravel()
         with np.errstate(all="ignore"):
-            suspect = not flat @ flat < FILL_VALUE**2 / 2
+            suspect = not np.dot(flat, flat) < FILL_VALUE**2 / 2
         # float32 rounds 1e30 to a hair above or below it.
         if suspect and (largest := np.fmax.reduce(np.abs(flat))) >= FILL_VALUE * (1 - 1e-6):
             what = "infinite values" if np.isinf(largest) else f"{largest:.3g}, likely a fill value"

@@ -26,6 +26,9 @@ def matvec(matrices: Array, vectors: Array) -> Array:
 
 def vecmat(vectors: Array, matrices: Array) -> Array:
     """(..., i) times (..., i, j)."""
+    if vectors.shape[:-1] == matrices.shape[:-2] == (1,):
+        # Unlike matmul, dot lets other threads run even when its result is short.
+        return np.dot(vectors[0], matrices[0])[None]
     return (vectors[..., None, :] @ matrices)[..., 0, :]
 
 

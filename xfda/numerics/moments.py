@@ -146,7 +146,7 @@ def _spreads_widely(column: Array, mean: Array) -> bool:
 
 def _sum_samples(column: Array, weights: Array | None) -> Array:
     if weights is None:
-        return np.ones(column.shape[1]) @ column
+        return vecmat(np.ones(column.shape[:2]), column)
     return np.einsum("cnt,cnt->ct", *np.broadcast_arrays(column, weights))
 
 
