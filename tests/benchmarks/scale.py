@@ -1,5 +1,6 @@
 """Growth with the number of curves, the grid's length, the chunks and the workers."""
 
+import collections
 import multiprocessing
 import resource
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from tests.benchmarks.calibration import as_replicates
 from tests.benchmarks.peers import additive
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.timing import peak_megabytes, seconds, shown, times
@@ -17,7 +19,7 @@ from xfda.datasets import simulate_additive
 
 
 def concurrent(data):
-    return data.fda.concurrent_ridge("u", "x", dim="t")
+    return data.fda.concurrent_ridge("u", "x", dim="t", sample_dims="sample")
 
 
 MODELS = {"`plafm`": additive, "`concurrent_ridge`": concurrent}
@@ -64,21 +66,36 @@ def file_rows(files, per_file):
         yield [f"{name}, {len(files) * per_file:,} curves in {len(files)} netCDF files", result]
 
 
-def worker_rows(files):
+def worker_rows(files, n):
     from distributed import Client
 
-    spent = {name: [] for name in MODELS}
+    spent = collections.defaultdict(list)
     for workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        with Client(n_workers=workers, silence_logs=50, **options), opened(files) as data:
+        with Client(n_workers=workers, silence_logs=50, **options), opened(files) as read:
+            held = simulate(n, chunks=50_000).persist()
             for name, model in MODELS.items():
-                model(data.isel(sample=slice(100_000)))
-                spent[name].append(seconds(partial(model, data), 10))
+                model(held)
+                spent[f"{name}, {n:,} curves in the workers' memory"].append(
+                    seconds(partial(model, held), 5)
+                )
+                spent[f"{name}, {read.sizes['sample']:,} curves in files"].append(
+                    seconds(partial(model, read), 5)
+                )
+            del held
     for name, (one, two) in spent.items():
         yield [
-            f"{name}, two worker processes against one",
+            f"Two worker processes against one: {name}",
             f"{shown(two)} against {shown(one)}: {times(one / two)}",
         ]
+
+
+def masked_rows(cells):
+    data = as_replicates(simulate(40 * cells, 180), cells)
+    coast = data.where(data.replicate % 10 == 0)
+    for name, model in MODELS.items():
+        spent = [shown(seconds(partial(model, each))) for each in (data, coast)]
+        yield [f"{name}, {cells:,} cells × 40 × 180: none / 90% masked", " / ".join(spent)]
 
 
 def memory_rows(million, n, lengths, chunks):
@@ -112,6 +129,7 @@ def rows(quick):
             else (10**6, 2000, (100, 1440, 10_000), (1000, 10_000))
         )
     )
+    yield from masked_rows(2 if quick else 2000)
     count, per_file = (10, 100) if quick else (40, 250_000)
     with tempfile.TemporaryDirectory() as folder:
         data, files = (
@@ -122,7 +140,7 @@ def rows(quick):
             data.isel(sample=slice(i * per_file, (i + 1) * per_file)).compute().to_netcdf(file)
         if not quick:
             yield from file_rows(files, per_file)
-            yield from worker_rows(files[: count // 5])
+            yield from worker_rows(files[: count // 5], 10**6)
         else:
             yield ["`plafm` from files", shown(_fit_files(additive, files)[0])]
 

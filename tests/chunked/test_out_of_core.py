@@ -38,7 +38,7 @@ def small_tasks(monkeypatch):
     """Makes small data take the paths of large data."""
     for module in (table, threads, solving, rechunking):
         monkeypatch.setattr(module, "TASK_VALUES", 2000)
-    for module in (table, threads, solving):
+    for module in (table, threads, solving, rechunking):
         monkeypatch.setattr(module, "BLOCK_VALUES", 500)
 
 

@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from xfda.chunked.table import TASK_VALUES, Table, tile_shape
+from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Table, tile_shape
 from xfda.numerics.blocks import Array
 
 Chunks = dict[Hashable, tuple[int, ...]]
@@ -61,6 +61,20 @@ def _split(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
     return tuple(pieces) or (0,)
 
 
+def coalesced(chunks: Chunks, table: Table) -> Chunks:
+    """Tiny chunks of samples joined into blocks, since each piece costs a statistic and a merge."""
+    dim = max(table.samples, key=lambda dim: len(chunks[dim]), default=None)
+    if dim is None:
+        return chunks
+    others = math.prod(max(sizes) for other, sizes in chunks.items() if other != dim)
+    joined = [0]
+    for size in chunks[dim]:
+        if joined[-1] and (joined[-1] + size) * others * table.width > BLOCK_VALUES:
+            joined.append(0)
+        joined[-1] += size
+    return {**chunks, dim: tuple(joined)}
+
+
 def rechunked(table: Table, chunks: Chunks, *, reread: bool = False) -> list[da.Array]:
     """A dask array for each field, with whole core dims. `reread` if it serves several passes."""
     arrays: dict[int, da.Array] = {}
@@ -83,7 +97,7 @@ def _with_chunks(
     largest = math.prod(max(chunks) for chunks in array.chunks)
     held = math.prod(max(*old, *new) for old, new in zip(array.chunks, target, strict=True))
     if held * array.itemsize <= IN_MEMORY_BYTES or held <= 2 * largest:
-        return array.rechunk(target)
+        return array.rechunk(target, method="tasks")
     if _on_cluster():
         return array.rechunk(target, method="p2p")
     return _through_disk(array, target, reread)

@@ -24,7 +24,7 @@ from xfda.chunked.table import (
     tiles,
 )
 from xfda.chunked.threads import n_threads, run_threaded, single_threaded_blas, task_values
-from xfda.numerics.blocks import Arrays, Block, Samples, Statistic
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, Statistic
 
 LARGE_CELLS_AT_ONCE = 16
 LAZY_CELL_VALUES = 2**27
@@ -41,8 +41,13 @@ class Procedure(Protocol):
         """Arrays like the blank's, with a leading axis for cells."""
 
 
-def solve_cells(table: Table, procedure: Procedure, *, lazy: bool = False) -> dict[str, Any]:
-    """The procedure's results, each shaped (*cell dims, ...); dask arrays if `lazy`."""
+def solve_cells(
+    table: Table, procedure: Procedure, *, lazy: bool = False, skip_masked: bool = False
+) -> dict[str, Any]:
+    """The procedure's results, each shaped (*cell dims, ...); dask arrays if `lazy`.
+
+    With `skip_masked`, a small cell in which an input is all NaN just gets the blank.
+    """
     cell_values = max(table.n_samples * table.width, 1)
     if lazy and cell_values > LAZY_CELL_VALUES:
         raise ValueError(
@@ -50,7 +55,7 @@ def solve_cells(table: Table, procedure: Procedure, *, lazy: bool = False) -> di
             f"values (the limit is {LAZY_CELL_VALUES:,}). Use compute=True, which streams the data."
         )
     progress = Progress()
-    task = partial(_solve_piece, procedure)
+    task = partial(_solve_piece, procedure, skip_masked)
     found: Iterable[Arrays]
     # Several tiles for each thread, because masked cells make some tiles much quicker than others.
     per_tile = min(TASK_VALUES // cell_values, -(-table.n_cells // (4 * n_threads())))
@@ -110,22 +115,35 @@ class _Batch:
     """Some cells of a piece that holds all their samples."""
 
     piece: Piece
-    cells: slice
+    cells: slice | Array
 
     @property
     def n_cells(self) -> int:
-        return self.cells.stop - self.cells.start
+        return self.piece.count(self.cells)
 
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         return self.piece.reduce(statistic, self.cells)
 
 
-def _solve_piece(procedure: Procedure, piece: Piece) -> Arrays:
+def _solve_piece(procedure: Procedure, skip_masked: bool, piece: Piece) -> Arrays:
     cell_values = max(piece.n_samples * piece.values_each(state=False), 1)
-    batches = runs(piece.n_cells, max(min(BLOCK_VALUES // cell_values, 128), 1))
-    parts = [procedure(_Batch(piece, cells)) for cells in batches]
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return _shaped(joined, piece.cell_shape)
+    masked = piece.masked() if skip_masked else np.zeros(piece.n_cells, bool)
+    live = np.flatnonzero(~masked)
+    results: Arrays = {}
+
+    def store(cells: slice | Array, found: Arrays) -> None:
+        for name, values in found.items():
+            if name not in results:
+                results[name] = np.empty((piece.n_cells, *values.shape[1:]), values.dtype)
+            results[name][cells] = values
+
+    if masked.any():
+        store(masked, {name: values[None] for name, values in procedure.blank().items()})
+    if not masked.all():
+        for run in runs(len(live), max(min(BLOCK_VALUES // cell_values, 128), 1)):
+            cells = live[run] if masked.any() else run
+            store(cells, procedure(_Batch(piece, cells)))
+    return _shaped(results, piece.cell_shape)
 
 
 def _reduce_piece(statistic: Callable[[Block], Statistic], piece: Piece) -> Statistic:
@@ -142,7 +160,9 @@ class _Streamed:
 
             chunks = rechunking.plan_chunks(table)
             chunks.update({dim: (size,) for dim, size in table.cells.items()})
-            self.arrays = rechunking.rechunked(table, chunks, reread=True)
+            self.arrays = rechunking.rechunked(
+                table, rechunking.coalesced(chunks, table), reread=True
+            )
 
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         table, task = self.table, partial(_reduce_piece, statistic)

@@ -181,12 +181,26 @@ class Piece:
             if reader.is_state == state
         )
 
-    def block(self, cells: slice = slice(None), samples: slice = slice(None)) -> Block:
-        shape = len(range(self.n_cells)[cells]), len(range(self.n_samples)[samples])
+    def masked(self) -> Array:
+        """The cells in which some input of the samples is NaN throughout."""
+        masked = np.zeros(self.n_cells, bool)
+        for reader, values in zip(self.layout.readers, self.values, strict=True):
+            if values.dtype.kind == "f" and values.size and len(values) > 1 and not reader.is_state:
+                empty = np.isnan(np.moveaxis(values, 0, -1)[(0,) * (values.ndim - 1)])
+                for cell in np.flatnonzero(empty & ~masked):
+                    empty[cell] = np.isnan(values[cell]).all()
+                masked |= empty
+        return masked
+
+    def count(self, cells: slice | Array) -> int:
+        return len(range(self.n_cells)[cells] if isinstance(cells, slice) else cells)
+
+    def block(self, cells: slice | Array = slice(None), samples: slice = slice(None)) -> Block:
+        shape = self.count(cells), len(range(self.n_samples)[samples])
         predictors, named, state = [], {}, {}
         for reader, values in zip(self.layout.readers, self.values, strict=True):
-            values = values if values.shape[0] == 1 else values[cells]
-            values = reader.prepare(values if values.shape[1] == 1 else values[:, samples])
+            values = values if values.shape[1] == 1 else values[:, samples]
+            values = reader.prepare(values if values.shape[0] == 1 else values[cells])
             if reader.is_state:
                 state[reader.role] = np.broadcast_to(values[:, 0], (shape[0], *values.shape[2:]))
                 continue
@@ -204,10 +218,10 @@ class Piece:
         return runs(self.n_samples, most)
 
     def reduce(
-        self, statistic: Callable[[Block], Statistic], cells: slice = slice(None)
+        self, statistic: Callable[[Block], Statistic], cells: slice | Array = slice(None)
     ) -> Statistic:
         # A statistic may be as large as dozens of samples, and each block pays to merge one.
-        sample_runs = self.sample_runs(len(range(self.n_cells)[cells]), min_samples=64)
+        sample_runs = self.sample_runs(self.count(cells), min_samples=64)
         return merged(statistic(self.block(cells, samples)) for samples in sample_runs)
 
 

@@ -28,7 +28,7 @@ def gram(
 ) -> xr.DataArray:
     """The kernel matrix Σ_ij = ∫∫ K((t, X_i(t)), (s, X_j(s))) dt ds, with the grid on [0, 1].
 
-    It is computed as a product of low-rank factors, to about 1e-13, and is lazy if the curves are.
+    It is computed as a product of low-rank factors, to about 1e-11, and is lazy if the curves are.
 
     Parameters
     ----------

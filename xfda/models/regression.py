@@ -9,7 +9,7 @@ from xfda.inputs.new_data import NewData
 from xfda.inputs.terms import Term
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.results.format import Fit
-from xfda.results.labels import Along, Entry
+from xfda.results.labels import Along, Entry, described
 from xfda.results.samples import apply_fit
 from xfda.results.summary import Summary
 
@@ -89,12 +89,9 @@ class Regression(ABC):
 
 def limits(estimate: xr.DataArray, half_width: xr.DataArray) -> xr.Dataset:
     """estimate ± half_width, described afresh."""
-    units = {key: value for key, value in estimate.attrs.items() if key == "units"}
+    long_name, units = estimate.attrs["long_name"], estimate.attrs.get("units")
     bounds = {}
     for name, sign in (("lower", -1), ("upper", 1)):
         bounds[name] = estimate + sign * half_width
-        bounds[name].attrs = {
-            "long_name": _OUTPUTS[name].format(estimate.attrs["long_name"]),
-            **units,
-        }
+        bounds[name].attrs = described(_OUTPUTS[name].format(long_name), units)
     return xr.Dataset(bounds)

@@ -11,6 +11,7 @@ from xfda.inputs.clusters import date_coordinate, group_codes
 from xfda.inputs.new_data import find_terms
 from xfda.models.methods import predict, regression_of, residuals
 from xfda.models.regression import Regression
+from xfda.results.labels import described
 
 
 def cross_validate(
@@ -148,7 +149,5 @@ def _scores(model: Regression, found: xr.Dataset, weights: xr.DataArray | float)
         scores["coverage"] = mean(error <= 0), "share of responses below the prediction", "1"
     result = xr.Dataset({name: score for name, (score, _, _) in scores.items()}).compute()
     for name, (_, long_name, unit) in scores.items():
-        result[name].attrs = {"long_name": f"out-of-fold {long_name}"} | (
-            {"units": unit} if unit else {}
-        )
+        result[name].attrs = described(f"out-of-fold {long_name}", unit)
     return result

@@ -9,7 +9,7 @@ import numpy as np
 from xfda.numerics.blocks import Array
 from xfda.numerics.quadrature import Domain
 
-EXACT = 1e-14
+EXACT = 1e-12
 """The eigenvalue, relative to the largest, below which a basis leaves a kernel's tail out."""
 
 MAX_NODES = 4000

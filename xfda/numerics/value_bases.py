@@ -79,14 +79,14 @@ class Bumps:
     """Gaussian bumps g_j(z) ∝ exp(−(z − jh)²), j from `first` to `last`.
 
     The Gaussian kernel is a bump convolved with itself, and at this spacing the trapezoid rule
-    gives Σ g_j(z) g_j(z′) = exp(−(z − z′)²/2) to 1e-13. That holds for any z as long as z′ is
+    gives Σ g_j(z) g_j(z′) = exp(−(z − z′)²/2) to 1e-11. That holds for any z as long as z′ is
     covered, so predictions decay outside the training range as the exact estimator's do.
     """
 
     first: int
     last: int
 
-    SPACING = 0.4
+    SPACING = 0.43
     MARGIN = 5.0
     _RESTART = 16
     _HEIGHT = math.sqrt(SPACING * math.sqrt(2 / math.pi))
@@ -119,7 +119,7 @@ class Bumps:
         return centres * self.SPACING / (self._HEIGHT * math.sqrt(math.pi))
 
     def mean_derivatives(self, means: Array, clipped: Array) -> Array:
-        # The means are band-limited in the bump's centre, so sinc differentiation is good to 1e-6.
+        # The means are band-limited in the bump's centre, so sinc differentiation is good to 1e-5.
         lag = np.subtract.outer(np.arange(self.size), np.arange(self.size))
         return means @ ((-1.0) ** lag / (self.SPACING * np.where(lag, lag, np.inf)))
 

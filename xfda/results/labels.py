@@ -39,8 +39,7 @@ class Entry:
         for position, axis in enumerate(self.axes, start=len(outer_dims)):
             if isinstance(axis, Along):
                 values = axis.grid.unsorted(values, position)
-        attrs = {"long_name": self.long_name} | ({"units": self.units} if self.units else {})
-        return xr.Variable((*outer_dims, *self.dims), values, attrs)
+        return xr.Variable((*outer_dims, *self.dims), values, described(self.long_name, self.units))
 
     def coords(self) -> dict[Hashable, xr.Variable]:
         return {
@@ -48,6 +47,11 @@ class Entry:
             for axis in self.axes
             if isinstance(axis, Along) and (coordinate := axis.grid.coordinate) is not None
         }
+
+
+def described(long_name: str, units: str | None) -> dict[str, str]:
+    """An output's attrs."""
+    return {"long_name": long_name} | ({"units": units} if units else {})
 
 
 def labelled(

@@ -25,6 +25,12 @@ def kernels_of(fit: Fit) -> list[kernels.Kernel]:
     return [described and _revive(kernels, described) for described in fit.options["kernels"]]
 
 
+def levels_of(fit: Fit) -> float | list[float] | None:
+    """The quantile levels, of which the user may have selected some."""
+    levels = fit.options["quantile"]
+    return fit.dataset["quantile"].values.tolist() if isinstance(levels, list) else levels
+
+
 def _describe(instance: Any) -> dict[str, Any]:
     return {"kind": type(instance).__name__, **asdict(instance)}
 

@@ -152,7 +152,7 @@ def plafm(
         procedure = _procedure(design, kernels, options)
     contents = contents_of(design.formula, procedure.model, options)
     check_names(design, contents)
-    arrays = solve_cells(design.table, procedure, lazy=not compute)
+    arrays = solve_cells(design.table, procedure, lazy=not compute, skip_masked=True)
     if compute:
         report(design, arrays, design.formula.labels(design.formula.covariates))
     return build_fit(design, contents, arrays)

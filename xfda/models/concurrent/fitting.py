@@ -128,7 +128,7 @@ def concurrent_ridge(
         robust=robust,
         clustered=design.clustered,
     )
-    arrays = solve_cells(table, procedure, lazy=not compute)
+    arrays = solve_cells(table, procedure, lazy=not compute, skip_masked=True)
     if compute:
         report(design, arrays, formula.labels(formula.predictors))
     return build_fit(design, contents, arrays)

@@ -159,7 +159,7 @@ def function_on_function(
     check_names(design, contents)
     _check_slope_dims(design, bool(stationary))
     procedure = CurveProcedure(model, options["lam"], robust, design.clustered)
-    arrays = solve_cells(design.table, procedure, lazy=not compute)
+    arrays = solve_cells(design.table, procedure, lazy=not compute, skip_masked=True)
     if compute:
         report(design, arrays, formula.labels(formula.covariates))
     return build_fit(design, contents, arrays)

@@ -8,6 +8,7 @@ from xfda.inputs.times import Duration, as_length
 from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function.integrals import Window
 from xfda.numerics.grid_basis import GridBasis
+from xfda.results.labels import described
 
 Lags = tuple[Duration, Duration]
 Span = tuple[float, float]
@@ -58,7 +59,7 @@ def lag_grid(span: Span, grid: Grid) -> Grid:
     steps = (span[1] - span[0]) * (grid.size - 1) / (grid.positions[-1] - grid.positions[0])
     numbers = np.linspace(*span, max(round(steps), 1) + 1)
     units = grid.units and grid.units.partition(" since ")[0]
-    attrs = {"long_name": "lag"} | ({"units": units} if units else {})
+    attrs = described("lag", units)
     return Grid(LAG, xr.Variable(LAG, numbers, attrs), numbers, units)
 
 

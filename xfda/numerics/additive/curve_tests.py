@@ -10,6 +10,7 @@ residuals of its null model, which no overfitting can shrink.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from xfda.numerics.additive.basis import CurveBasis
 from xfda.numerics.additive.model import AdditiveModel
@@ -71,8 +72,10 @@ def _spans(basis: CurveBasis) -> tuple[Array, Array]:
     linear = np.pad(linear, ((0, basis.size - first.size), (0, 0)))
     if isinstance(last.values, Identity):
         return linear, linear[:, :0]
-    values = factor(last.value_priors.mean(0))
-    values = values if isinstance(last.values, Bumps) else values[:, :7]
+    values = factor(last.value_priors.mean(0))[:, :7]
+    if isinstance(last.values, Bumps):
+        # Coefficients that are a polynomial in the bump's centre give a polynomial in the value.
+        values = chebvander(np.linspace(-1, 1, last.values.size), 6)
     curved = np.kron(values, factor(last.grid.priors.mean(0))[:, :4])
     return linear, np.pad(curved, ((basis.size - last.size, 0), (0, 0)))
 

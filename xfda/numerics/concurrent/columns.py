@@ -30,7 +30,7 @@ class Kept:
 
 
 def first_pass(pairs: bool, block: Block) -> Together:
-    """The moments; the samples used, their weight and those dropped; and any given penalties.
+    """The moments; all samples, those used, their weight, those dropped; any given penalties.
 
     With `pairs`, also the joint moments of each point and the one before it.
     """
@@ -40,7 +40,11 @@ def first_pass(pairs: bool, block: Block) -> Together:
     if (moments.count.max(-1) < used.sum(-1)).any():
         used = complete_cases(columns, weights)[1].max(-1) > 0
     totals = used.sum(-1), block.weights.sum(-1, where=used), (~used & (block.weights != 0)).sum(-1)
-    parts = moments, Sums(totals), Kept(block.state.get("lam"))
+    parts = (
+        moments,
+        Sums((np.full(block.shape[0], block.shape[1]), *totals)),
+        Kept(block.state.get("lam")),
+    )
     if not pairs:
         return Together(parts)
     full = np.broadcast_arrays(*columns)
@@ -48,12 +52,12 @@ def first_pass(pairs: bool, block: Block) -> Together:
     return Together((*parts, Moments.pointwise(lagged, weights)))
 
 
-def centred_columns(block: Block, centre: Array, unit: Array) -> tuple[list[Array], Array | None]:
+def centred_columns(block: Block, fit: Pointwise, unit: Array) -> tuple[list[Array], Array | None]:
     """Finite, centred columns, the response last, and weights that are zero at incomplete cases."""
     columns, weights = [*predictor_columns(block), block.response], _weights(block)
-    if any(has_gaps(column) for column in columns):
+    if not fit.complete and any(has_gaps(column) for column in columns):
         columns, weights = complete_cases(columns, weights)
-    centred = [column - mean[:, None] for column, mean in zip(columns, centre, strict=True)]
+    centred = [column - mean[:, None] for column, mean in zip(columns, fit.centre, strict=True)]
     return centred, None if weights is None else weights / unit[:, None, None]
 
 

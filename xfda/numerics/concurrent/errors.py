@@ -126,7 +126,7 @@ def _influences(
 
     In a pointwise fit the centred intercept's move is left as it is, Σw times too large.
     """
-    columns, weights = centred_columns(block, fit.centre, unit)
+    columns, weights = centred_columns(block, fit, unit)
     residuals, influence = residuals_of(fit, columns), combine(fit.inverse, columns[:-1])
     if fit.intercept:
         level = combine(-fit.centre[None, :-1], influence)[0]

@@ -54,13 +54,13 @@ class ConcurrentProcedure:
 
     def __call__(self, samples: Samples) -> Arrays:
         moments, totals, given, *pairs = samples.reduce(partial(first_pass, self.gls)).parts
-        n_used, weight, n_dropped = totals.parts
+        n_samples, n_used, weight, n_dropped = totals.parts
         counts = {"n_obs": moments.count, "n_dropped": n_dropped}
         results = repeated(self.blank(), samples.n_cells)
         if moments.count.max() <= len(self.penalised) + self.intercept:
             return results | counts
         unit = ratio(weight, n_used, 1.0)
-        fit = Pointwise.of(moments, self.intercept, unit)
+        fit = Pointwise.of(moments, self.intercept, unit, n_samples)
         penalties, selection = self._penalties(samples, fit, unit, given.value)
 
         coupling = None

@@ -41,6 +41,8 @@ class Pointwise:
 
     Attributes
     ----------
+    complete
+        Whether every sample was used at every point.
     weight
         The sum of the weights, which have mean 1 over the samples used.
     centre
@@ -56,6 +58,7 @@ class Pointwise:
     """
 
     intercept: bool
+    complete: bool
     count: Array
     weight: Array
     centre: Array
@@ -69,7 +72,7 @@ class Pointwise:
     valid: Array
 
     @classmethod
-    def of(cls, moments: Moments, intercept: bool, unit: Array) -> "Pointwise":
+    def of(cls, moments: Moments, intercept: bool, unit: Array, n_samples: Array) -> "Pointwise":
         mean, weight = np.moveaxis(moments.mean, -1, 0), moments.weight / unit[:, None]
         cross = np.ascontiguousarray(np.moveaxis(moments.cross, (-2, -1), (0, 1))) / unit[:, None]
         k = len(mean) - 1
@@ -83,6 +86,7 @@ class Pointwise:
         swept, used = sweep(cross, range(k))
         return cls(
             intercept=intercept,
+            complete=bool((moments.count == n_samples[:, None]).all()),
             count=moments.count,
             weight=weight,
             centre=mean * intercept,

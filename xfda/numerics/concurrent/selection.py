@@ -113,7 +113,7 @@ class RidgePath:
     def _left_out(self, unit: Array, penalties: Array, block: Block) -> Sums:
         """A left-out residual is the ordinary one over (1 − leverage), exactly."""
         fit = self.fit
-        columns, weights = centred_columns(block, fit.centre, unit)
+        columns, weights = centred_columns(block, fit, unit)
         residuals, leverage = residuals_of(fit, columns), leverage_of(fit, columns)
         components = combine(self.components, columns[:-1])
         weights = np.ones((1, 1, 1)) if weights is None else weights

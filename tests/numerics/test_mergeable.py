@@ -1,0 +1,70 @@
+"""Statistics give the direct answer however their samples are split."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from xfda.chunked.table import merged
+from xfda.numerics.blocks import Block, Sums
+from xfda.numerics.moments import Moments
+from xfda.numerics.sandwich import ClusterSums
+from xfda.numerics.survey import Survey
+
+seeds = st.integers(0, 1000)
+cuts = st.lists(st.floats(0, 1), max_size=6)
+
+
+def pieces(size, shares):
+    return np.split(np.arange(size), sorted(int(size * share) for share in shares))
+
+
+@given(seeds, st.sampled_from([5, 60]), cuts)
+def test_moments_of_rows(seed, n, shares):
+    rng = np.random.default_rng(seed)
+    rows, weights = 1e6 + rng.normal(size=(1, n, 12)), rng.integers(3, size=(1, n)) + np.eye(1, n)
+    found = merged(Moments.of_rows(rows[:, i], weights[:, i]) for i in pieces(n, shares))
+    expected = np.cov(rows[0].T, aweights=weights[0], ddof=0) * weights.sum()
+    np.testing.assert_allclose(found.cross[0], expected, atol=1e-7)
+    np.testing.assert_allclose(found.root()[0].T @ found.root()[0], expected, atol=1e-7)
+    assert found.count == np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("offset", [0, 5, 1e7])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+@given(seeds, cuts)
+def test_pointwise_moments(offset, gaps, seed, shares):
+    rng = np.random.default_rng(seed)
+    x, z = offset + rng.normal(size=(1, 900, 3)), rng.normal(size=(1, 900, 1))
+    x[rng.random(x.shape) < gaps] = np.nan
+    found = merged(Moments.pointwise([x[:, i], z[:, i]], None) for i in pieces(900, shares))
+    keep = ~np.isnan(x[0, :, 2])
+    expected = np.cov(x[0, keep, 2], z[0, keep, 0], ddof=0) * keep.sum()
+    np.testing.assert_allclose(found.cross[0, 2], expected, rtol=1e-9, atol=1e-6)
+
+
+@given(seeds, cuts)
+def test_a_survey_leaves_wild_values_out(seed, shares):
+    x = np.random.default_rng(seed).normal(size=(1, 250, 5))
+    x[0, 17, 2], x[0, 200, 0] = 1e20, -9999
+    used = np.ones((1, 250), bool)
+    extent = merged(Survey.of(x[:, i], used[:, i]) for i in pieces(250, shares)).extent(
+        trust_all=False
+    )
+    tame = np.where(abs(x) < 100, x, np.nan)
+    np.testing.assert_allclose(extent.mean_curve, np.nanmean(tame, axis=1))
+    np.testing.assert_array_equal(extent.limits[0], [np.nanmin(tame), np.nanmax(tame)])
+
+
+@given(seeds, cuts)
+def test_scattered_clusters_are_each_summed_once(seed, shares):
+    rng = np.random.default_rng(seed)
+    labels, values = rng.integers(25, size=100), rng.normal(size=(1, 100))
+    sizes = np.bincount(labels)[labels]
+
+    def statistic(i):
+        block = Block((), {"cluster": labels[None, i], "cluster_size": sizes[None, i]})
+        return ClusterSums.of(block, [values[:, i]], lambda sums: Sums(((sums[0] ** 2).sum(1),)))
+
+    (found,) = merged(map(statistic, pieces(100, shares))).total()
+    assert found == pytest.approx((np.bincount(labels, values[0]) ** 2).sum())
