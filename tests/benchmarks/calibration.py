@@ -16,7 +16,11 @@ POINTS = 50
 
 def as_replicates(data, replicates):
     size = data.sizes["sample"] // replicates
-    return data.drop_vars("sample", errors="ignore").coarsen(sample=size).construct(sample=("replicate", "sample"))
+    return (
+        data.drop_vars("sample", errors="ignore")
+        .coarsen(sample=size)
+        .construct(sample=("replicate", "sample"))
+    )
 
 
 def additive_data(replicates, n, rng, **design):
