@@ -174,7 +174,7 @@ def family_tables(replicates, sizes):
     settings = [(name, n) for name in names for n in (2 * sizes[0], sizes[-1])]
     print_table(
         ["Family", "n", "θ₁", "θ₂"],
-        ([*s, *pooled(family_coverage, *s, replicates=replicates // 2)] for s in settings),
+        ([*s, *pooled(family_coverage, *s, replicates=3 * replicates // 2)] for s in settings),
     )
 
 

@@ -26,7 +26,7 @@ def depth(
 ) -> xr.DataArray:
     """How central each curve lies among all: ∫ D(t) dt, with the grid on [0, 1].
 
-    Of the n values at t, let b lie strictly below the curve's and a strictly above. Then
+    Of the n values at t, let b lie strictly below the curve's and a strictly above. Then::
 
         modified_band:  D = 1 − (b(b − 1) + a(a − 1)) / (n(n − 1))
         integrated:     D = 1 − |½ − r/n|,  with the average rank r = (b + n − a + 1) / 2

@@ -60,7 +60,7 @@ def register(
         For shifts: the curve μ. By default it is the mean of the aligned curves, found by
         iteration and placed so that the shifts average about zero.
     max_shift
-        For shifts: the largest |δ|, in the grid's units or as a duration. By default a quarter of
+        The largest shift allowed, in the grid's units or as a duration. By default a quarter of
         the domain, or half a cycle.
     landmarks
         For landmarks: where each curve has its feature, as labels of the grid, with one more dim
