@@ -11,6 +11,8 @@ import numpy as np
 import xarray as xr
 from scipy.signal import lfilter
 
+import xfda
+
 
 def write_inputs(folder: Path) -> None:
     """A file of daily temperature for each year, and one of yields."""
@@ -36,7 +38,7 @@ with tempfile.TemporaryDirectory() as name:
     write_inputs(folder)
 
     with xr.open_mfdataset(sorted(folder.glob("weather_*.nc"))) as weather:
-        years = weather.temperature.fda.fold("time", by="year").sel(dayofyear=slice(100, 279))
+        years = xfda.fold(weather.temperature, "time", by="year").sel(dayofyear=slice(100, 279))
         crops = xr.load_dataset(folder / "yield.nc").assign(temperature=years)
         fit = crops.fda.plafm("yield", "temperature", covariates="year", sample_dims="year")
     fit.to_netcdf(folder / "fit.nc")

@@ -78,6 +78,7 @@ def test_the_code_in_the_manual_runs(page, scratch):
     namespace = {}
     for block in code_blocks(page):
         exec(compile(block, page.name, "exec"), namespace)
+    assert "xfda" in namespace
 
 
 def test_the_tour_runs(scratch):
@@ -97,7 +98,8 @@ def test_the_tour_runs(scratch):
     ],
 )
 def test_the_examples_run(name, printed, scratch, capsys):
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    defined = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert "xfda" in defined
     assert printed in capsys.readouterr().out
 
 

@@ -14,7 +14,9 @@ GRIDS = {
     "unsigned descending": (20 - STEPS).astype(np.uint8),
     "float32": (STEPS / 20).astype(np.float32),
     "datetime64[s]": np.datetime64("2001-01-01", "s") + STEPS * np.timedelta64(1, "D"),
-    "datetime64[ns], 400 years": (np.datetime64("1750-01-01") + STEPS * 7305).astype("M8[ns]"),
+    "datetime64[ns], 400 years": (
+        np.datetime64("1750-01-01") + STEPS * np.timedelta64(7305, "D")
+    ).astype("M8[ns]"),
     "milliseconds": np.datetime64("2020-01-01", "ms") + STEPS * np.timedelta64(5, "ms"),
     "time zone": pd.date_range("2020-01-01", periods=21, freq="h", tz="Europe/Paris"),
     "timedelta": STEPS * np.timedelta64(30, "m").astype("m8[s]"),

@@ -114,7 +114,7 @@ def test_ragged_casts(shared_data, explained):
 def test_a_360_day_calendar_with_two_sample_dims(shared_data, explained):
     with xr.open_dataset(shared_data / "wild" / "A1B_north_america.nc") as model:
         air = model.air_temperature
-        data = xr.Dataset({"past": air[:140], "future": air[-30:].mean("time")})
+        data = xr.Dataset({"past": air[:140], "future": air[-30:].mean("time", keep_attrs=True)})
         fit = data.fda.plafm("future", "past", sample_dims=["latitude", "longitude"])
         assert explained(fit, data, "future") > 0.99
         assert fit.fda.slope().slope.units == "K/K/day"

@@ -114,13 +114,13 @@ def labels_of(data: xr.DataArray | xr.Dataset, dim: Hashable) -> pd.Index | None
 
 def plain_labels(variable: xr.Variable) -> Array:
     """pandas' labels as a file can hold them: periods by their start, intervals by their middle."""
-    if isinstance(variable.dtype, np.dtype):
-        values = variable.values
-        if values.dtype.kind != "O" or not values.size or hasattr(values.flat[0], "calendar"):
-            return values
-        index = pd.Index(values.ravel(), tupleize_cols=False)
-    else:
-        index = variable.to_index()
+    if isinstance(variable.dtype, np.dtype) and variable.dtype.kind != "O":
+        return variable.values
+    flat = variable if variable.ndim == 1 else xr.Variable("label", variable.values.ravel())
+    index = flat.to_index()
+    if isinstance(index, xr.CFTimeIndex):
+        return variable.values
+    index = index.infer_objects()
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     elif index.inferred_type == "date":

@@ -19,7 +19,7 @@ _STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 
 def is_dates(variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O" and variable.size:
-        first = variable[(0,) * variable.ndim].values.item()
+        first = variable[:1].to_index()[0] if variable.ndim == 1 else None
         return hasattr(first, "calendar") or isinstance(first, pd.Period | date)
     return variable.dtype.kind == "M"
 
