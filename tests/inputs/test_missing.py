@@ -109,6 +109,19 @@ def test_one_wild_value_hardly_changes_the_error_on_clean_curves(model):
     assert errors[1] < 1.1 * errors[0]
 
 
+@pytest.mark.parametrize("model", MODELS[1:])
+@pytest.mark.parametrize("name", ["x", "u"])
+def test_a_wild_value_is_a_gap_in_a_concurrent_fit(model, name):
+    data = curves(cells=2)
+    data[name][0, 5, 7] = np.nan
+    expected = model(data)
+    data[name][0, 5, 7] = 1e6
+    with pytest.warns(UserWarning, match="1 wild value"):
+        fit = model(data.chunk(sample=25))
+    assert_same_fit(fit, expected)
+    assert fit.n_wild_values.values.tolist() == [1, 0]
+
+
 def test_one_real_storm_in_a_desert_does_not_ruin_the_fit():
     rng = np.random.default_rng(0)
     x = xr.DataArray(rng.random((200, 30)) * (rng.random((200, 30)) < 0.05), dims=["sample", "t"])

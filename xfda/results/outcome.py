@@ -19,7 +19,7 @@ def report(design: Design, arrays: Mapping[str, Array], fixed_labels: Sequence[s
         raise ValueError(_failure(design, Status(status[first]), arrays, fixed_labels, culprit))
     counts = {
         name: int(arrays[name][status == Status.OK].sum()) if name in arrays else 0
-        for name in ("n_dropped_curves", "n_wild")
+        for name in ("n_dropped_curves", "n_wild", "n_wild_values")
     }
     names = ", ".join(repr(term.name) for term in design.formula.terms if term.grid is not None)
     where = ", over all cells," if design.table.cells else ""
@@ -33,6 +33,11 @@ def report(design: Design, arrays: Mapping[str, Array], fixed_labels: Sequence[s
         messages.append(
             f"{counts['n_wild']} sample(s){where} were dropped because they have wild values of "
             f"{names}, far beyond all others. Check the data for errors or undeclared fill values."
+        )
+    if counts["n_wild_values"]:
+        messages.append(
+            f"{counts['n_wild_values']} wild value(s) of {names}{where} lie far beyond all others, "
+            "and were taken as missing. Check the data for errors or undeclared fill values."
         )
     if lost := int((status > Status.TOO_FEW_SAMPLES).sum()):
         messages.append(

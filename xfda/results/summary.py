@@ -89,6 +89,7 @@ def sample_facts(fit: Fit) -> dict[str, str]:
         "n_dropped_curves": "  for gaps in curves",
         "n_wild": "  for wild values",
         "n_filled": "curves filled",
+        "n_wild_values": "wild values left out",
     }
     for name, label in lines.items():
         if name in fit and (name in ("n_dropped", "n_filled") or fit.dataset[name].any()):

@@ -193,6 +193,7 @@ def _contents(formula: Formula, grid: Grid, varying: bool, options: dict) -> Con
         "sigma": Entry((along,), "standard deviation of the errors", units),
         "r2": Entry((along,), "share of the variance explained", "1"),
         "n_obs": Entry((along,), "number of complete cases"),
+        "n_wild_values": Entry((), "number of wild values, which were taken as missing"),
         "n_clusters": Entry((), "number of independent groups of samples"),
         **SELECTION,
         "xfda_centre": Entry(("xfda_predictor", along), "centre of the predictors"),

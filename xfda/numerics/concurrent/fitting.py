@@ -13,6 +13,7 @@ from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain, recentred
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
+from xfda.numerics.concurrent.wild import tamed
 from xfda.numerics.moments import Moments
 from xfda.numerics.quadrature import Domain
 from xfda.numerics.status import Status, fill_in, repeated
@@ -47,15 +48,22 @@ class ConcurrentProcedure:
             "xfda_covariance": (terms, terms, points),
             "xfda_neighbours": (terms, points, len(LAGS)),
         }
-        counts = {name: np.array(0) for name in ("n_dropped", "n_clusters")}
+        counts = {name: np.array(0) for name in ("n_dropped", "n_wild_values", "n_clusters")}
         flags = {"status": np.array(Status.TOO_FEW_SAMPLES, np.int8), "culprit": np.array(-1)}
         nans = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
         return nans | counts | flags | {"n_obs": np.zeros(points, int)}
 
     def __call__(self, samples: Samples) -> Arrays:
-        moments, totals, given, *pairs = samples.reduce(partial(first_pass, self.gls)).parts
+        gather = partial(first_pass, self.gls)
+        moments, totals, given, *pairs = samples.reduce(gather).parts
+        n_values = moments.count.sum(-1)
+        # A given penalty asks for the paper's formula, on the data as it is.
+        if self.rule is not None and (screened := tamed(samples, moments, self.penalised)):
+            samples = screened
+            moments, totals, given, *pairs = samples.reduce(gather).parts
         n_samples, n_used, weight, n_dropped = totals.parts
         counts = {"n_obs": moments.count, "n_dropped": n_dropped}
+        counts["n_wild_values"] = n_values - moments.count.sum(-1)
         results = repeated(self.blank(), samples.n_cells)
         if moments.count.max() <= len(self.penalised) + self.intercept:
             return results | counts
