@@ -8,7 +8,7 @@ import xarray as xr
 
 from xfda.chunked import Field, Output, sum_samples
 from xfda.curves.collection import Collection
-from xfda.inputs.arguments import one_of, share
+from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
 from xfda.numerics.depth import POINT_DEPTHS, depth_sums, mean_depth
@@ -62,7 +62,7 @@ def depth(
     array([0.5  , 0.833, 0.833, 0.5  ])
     """
     one_of(method, POINT_DEPTHS, "method")
-    max_missing = share(max_missing, "max_missing", closed=True)
+    max_missing = gap_limit(max_missing)
     collection = Collection.of(curves, dim, sample_dims, period, at_least=2)
     grid, table = collection.grid, collection.table
     weights = Field("weights", xr.Variable((grid.dim,), grid.unsorted(grid.domain.weights)))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xfda.chunked import Field, Output, Table, map_samples
 from xfda.curves.collection import Collection
-from xfda.inputs.arguments import share
+from xfda.inputs.arguments import gap_limit
 from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
 from xfda.numerics.outliers import MIN_CURVES, N_MEASURES, judge, measure_departures, point_medians
@@ -82,7 +82,7 @@ def outliers(
     """
     if threshold is not None and not (isinstance(threshold, Real) and threshold > 0):
         raise ValueError(f"threshold must be a positive number, or None; got {threshold!r}.")
-    max_missing = share(max_missing, "max_missing", closed=True)
+    max_missing = gap_limit(max_missing)
     collection = Collection.of(curves, dim, sample_dims, period, at_least=MIN_CURVES)
     table = collection.table
     outputs = {

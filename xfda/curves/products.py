@@ -7,7 +7,7 @@ import xarray as xr
 
 from xfda.chunked import Output, map_pairs, map_samples
 from xfda.curves.operand import design_of, operand
-from xfda.inputs.arguments import share
+from xfda.inputs.arguments import gap_limit
 from xfda.inputs.arrays import Named
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples
 from xfda.inputs.grids import Grid
@@ -131,7 +131,7 @@ def norm_units(units: str | None, grid: Grid) -> str | None:
 
 
 def _rule(grid: Grid, max_missing: float) -> GapRule:
-    return GapRule(grid.domain, share(max_missing, "max_missing", closed=True))
+    return GapRule(grid.domain, gap_limit(max_missing))
 
 
 def _without_units(item: Named) -> xr.DataArray:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from xfda.chunked import Field, Output, map_samples, solve_cells
 from xfda.curves.collection import Collection
 from xfda.curves.landmarks import landmark_fields
-from xfda.inputs.arguments import one_of, share
+from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.arrays import Named, Source, aligned, named
 from xfda.inputs.dims import Dims
 from xfda.inputs.grids import Grid
@@ -105,7 +105,7 @@ def register(
     marks = named(landmarks, "landmarks", [Named.of(curves, "curves")])
     marked_dims = [marked for item in marks for marked in item.dims]
     collection = Collection.of(curves, dim, sample_dims, period, at_least=1, other_dims=marked_dims)
-    rule = GapRule(collection.grid.domain, share(max_missing, "max_missing", closed=True))
+    rule = GapRule(collection.grid.domain, gap_limit(max_missing))
     if method == "shift":
         search = ShiftSearch(rule, _shift_limit(max_shift, collection.grid))
         return _by_shifts(collection, search, template, hold_ends)

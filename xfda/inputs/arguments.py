@@ -21,6 +21,11 @@ def share(value: object, what: str, *, closed: bool = False) -> float:
     raise ValueError(f"{what} must be a number between 0 and 1; got {value!r}.")
 
 
+def gap_limit(max_missing: object) -> float:
+    """The share of its domain that a curve may lack."""
+    return share(max_missing, "max_missing", closed=True)
+
+
 def penalty(lam: object, rules: Collection[str]) -> float | str:
     """One positive number, such as a lone fit's own `lam`, or the name of a rule."""
     if isinstance(lam, str):

@@ -45,6 +45,11 @@ class Formula:
         return [term for term in self.predictors if term.grid is None]
 
     @property
+    def n_covariates(self) -> int:
+        """The number of coefficients that the covariates have."""
+        return sum(len(term.labels) for term in self.covariates)
+
+    @property
     def terms(self) -> list[Term]:
         return [*([] if self.response is None else [self.response]), *self.predictors]
 

@@ -11,6 +11,9 @@ from xfda.numerics.arrays import diagonal, ratio, vecmat
 from xfda.numerics.blocks import Array
 from xfda.numerics.gaps import has_gaps
 
+CENTRING_ERROR = 1e-13
+"""Centring a constant leaves errors up to this share of it, which must not pass for variation."""
+
 _FEW_COLUMNS = 5
 """Up to here, a product for each pair of columns beats transposing them for BLAS."""
 

@@ -12,14 +12,21 @@ import numpy as np
 
 from xfda.numerics.arrays import diagonal, matvec, ratio, squared_norm, vecmat
 from xfda.numerics.blocks import Array
-from xfda.numerics.moments import Moments
+from xfda.numerics.moments import CENTRING_ERROR, Moments
 from xfda.numerics.priors import Prior
 from xfda.numerics.search import minimise
+from xfda.numerics.status import Status
 
 Criterion = Literal["reml", "gcv"]
 
 SMALLEST_PENALTY = 1e-12
 """Relative to the kernel's trace. Below it, rounding in the cross-products would decide the fit."""
+
+MIN_DF = 3
+"""The fewest samples that a fit needs beyond its fixed columns."""
+
+TRIAL_PENALTIES = np.linspace(-10, 10, 41)
+"""The logarithms, relative to the chosen penalty, at which a fit records its criterion."""
 
 COLLINEAR = 1e-6
 """The share of a fixed column's length that the columns before it must leave unexplained."""
@@ -54,14 +61,18 @@ class Problem:
     loadings: Array
     culprit: Array
 
+    @property
+    def status(self) -> Array:
+        status = np.where(self.culprit >= 0, Status.COLLINEAR, Status.OK)
+        return np.where(self.df < MIN_DF, Status.TOO_FEW_SAMPLES, status)
+
     @classmethod
     def of(cls, moments: Moments, n_covariates: int, intercept: bool, unit: Array) -> "Problem":
         """From the moments of [covariates, features, response], in weights of size `unit`."""
         q, mean, total = n_covariates, moments.mean, moments.weight / unit
         rows = moments.root() / np.sqrt(unit)[:, None, None]
         level = np.sqrt(total)[:, None] * mean
-        # Centring a constant leaves rounding errors, which must not pass for variation.
-        rows = rows * (np.sqrt(squared_norm(rows.mT)) > 1e-13 * np.abs(level))[:, None]
+        rows = rows * (np.sqrt(squared_norm(rows.mT)) > CENTRING_ERROR * np.abs(level))[:, None]
         spare = np.zeros((len(rows), max(q - rows.shape[1], 0), rows.shape[2]))
         rows = np.concatenate([rows, spare] if intercept else [rows, spare, level[:, None]], axis=1)
 
@@ -187,6 +198,11 @@ class Solution:
     rss: Array
     pull: Array
     df_residual: Array
+
+    def selection_curve(self, criterion: Criterion, dispersion: Array | None) -> Array:
+        """(cells, 2, trials): penalties about this one, and the criterion at each."""
+        grid = np.log(self.penalty)[:, None] + TRIAL_PENALTIES
+        return np.stack([np.exp(grid), self.spectrum.score(criterion, grid, dispersion)], axis=1)
 
 
 def _log(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """How the fit of a cell ended."""
 
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 import numpy as np
@@ -13,6 +14,13 @@ class Status(IntEnum):
     COLLINEAR = 2
     NOT_CONVERGED = 3
     SEPARATED = 4
+
+
+def unfitted(shapes: Mapping[str, tuple[int, ...]], counts: Iterable[str]) -> Arrays:
+    """The results of a cell without data: NaN in these shapes, and zero for these counts."""
+    blank = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
+    blank |= {name: np.array(0) for name in counts}
+    return blank | {"status": np.array(Status.TOO_FEW_SAMPLES, np.int8), "culprit": np.array(-1)}
 
 
 def repeated(blank: Arrays, n_cells: int) -> Arrays:

@@ -39,6 +39,8 @@ SCREENING = {
 }
 """For models of whole curves."""
 
+CLUSTERS = {"n_clusters": Entry((), "number of independent groups of samples")}
+
 SELECTION = {"xfda_selection": Entry(("xfda_pair", "xfda_trial"), "penalties and their scores")}
 
 

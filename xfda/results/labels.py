@@ -94,6 +94,11 @@ def multiply_units(first: str | None, *others: str | None) -> str | None:
     return _combine_units(first, others, " ")
 
 
+def step_units(units: str) -> str:
+    """Only the step of "days since ...": a file with "since" in derived units won't open."""
+    return units.partition(" since ")[0]
+
+
 def raise_units(units: str | None, exponent: float) -> str | None:
     """The units of a power, or None if they are unknown."""
     base = multiply_units(units)
@@ -105,8 +110,7 @@ def raise_units(units: str | None, exponent: float) -> str | None:
 def _combine_units(first: str | None, others: Sequence[str | None], sign: str) -> str | None:
     if first is None or None in others:
         return None
-    # Only the step of "days since ..." may pass: a file with "since" in derived units won't open.
-    parts = [str(units).partition(" since ")[0] for units in (first, *others)]
+    parts = [step_units(str(units)) for units in (first, *others)]
     parts = [parts[0], *(part for part in parts[1:] if part != "1")]
     if len(parts) == 1:
         return parts[0]

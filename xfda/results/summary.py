@@ -1,7 +1,7 @@
 """A fit's summary, as text, as HTML and as a DataFrame."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,6 +95,18 @@ def sample_facts(fit: Fit) -> dict[str, str]:
         if name in fit and (name in ("n_dropped", "n_filled") or fit.dataset[name].any()):
             facts[label] = typical(fit, name)
     return facts
+
+
+def penalty_used(fit: Fit) -> str:
+    rule = fit.options["lam"]
+    return typical(fit, "lam") + (f", by {rule.upper()}" if isinstance(rule, str) else "")
+
+
+def stacked_rows(rows: Sequence[xr.Dataset]) -> xr.Dataset:
+    """One table from rows along `term`, with NaN in the columns that a row lacks."""
+    return xr.concat(
+        rows, "term", data_vars="all", coords="minimal", compat="override", join="exact"
+    )
 
 
 def errors_used(fit: Fit) -> str:

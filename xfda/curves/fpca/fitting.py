@@ -10,7 +10,7 @@ import xarray as xr
 from xfda.chunked import single_threaded_blas, solve_cells
 from xfda.curves.fpca.contents import by_variable, contents_of
 from xfda.curves.smoothing import knot_count
-from xfda.inputs.arguments import one_of, share
+from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import Design, build_design
@@ -90,10 +90,7 @@ def fpca(
     design = build_design(None, predictors, sample_dims=sample_dims)
     formula, table = design.formula, design.table
     names = [term.name for term in formula.curves]
-    gaps = [
-        share(s, "max_missing", closed=True)
-        for s in for_each(max_missing, names, "max_missing", 0.1)
-    ]
+    gaps = [gap_limit(s) for s in for_each(max_missing, names, "max_missing", 0.1)]
     scale = len(names) > 1 if scale is None else bool(scale)
     options = {"method": method, "smooth": bool(smooth), "scale": scale, "max_missing": gaps}
     count = _most_components(design, n_components)

@@ -13,7 +13,7 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
 from xfda.numerics.grid_basis import GridBasis
 from xfda.numerics.screening import GapRule
-from xfda.results.format import SCREENING, SELECTION, Contents, Fit
+from xfda.results.format import CLUSTERS, SCREENING, SELECTION, Contents, Fit
 from xfda.results.labels import Along, Entry
 
 
@@ -53,7 +53,7 @@ def contents_of(formula: Formula, model: AdditiveModel, options: Mapping[str, An
         "edf": Entry((), "effective degrees of freedom"),
         "sigma": Entry((), "standard deviation of the errors", units),
         "r2": Entry((), "share of the variance explained", "1"),
-        "n_clusters": Entry((), "number of independent groups of samples"),
+        **CLUSTERS,
         **SCREENING,
         **SELECTION,
         "xfda_df": Entry((), "degrees of freedom of the curves' errors"),
@@ -111,6 +111,7 @@ def model_of(fit: Fit) -> AdditiveModel:
         ]
         bases.append(CurveBasis(grid.domain, tuple(parts)))
     rules = [GapRule(b.domain, gap) for b, gap in zip(bases, options["max_missing"], strict=True)]
-    n_covariates = sum(len(term.labels) for term in formula.covariates)
     family = FAMILIES[options["family"]]
-    return AdditiveModel(tuple(bases), tuple(rules), n_covariates, formula.intercept, family)
+    return AdditiveModel(
+        tuple(bases), tuple(rules), formula.n_covariates, formula.intercept, family
+    )

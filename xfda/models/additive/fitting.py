@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.chunked import single_threaded_blas, solve_cells
-from xfda.inputs.arguments import extra_inputs, is_robust, one_of, penalty, share
+from xfda.inputs.arguments import extra_inputs, gap_limit, is_robust, one_of, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import Design, build_design
@@ -136,10 +136,7 @@ def plafm(
 
     names = [term.name for term in design.formula.curves]
     kernels = _kernels(kernel, names)
-    gaps = [
-        share(s, "max_missing", closed=True)
-        for s in for_each(max_missing, names, "max_missing", 0.1)
-    ]
+    gaps = [gap_limit(s) for s in for_each(max_missing, names, "max_missing", 0.1)]
     options = {
         "kernels": [describe_kernel(each) for each in kernels],
         "lam": penalty(lam, ("reml", "gcv", "loo")),
@@ -237,10 +234,9 @@ def _procedure(design: Design, kernels: tuple[Kernel, ...], options: dict) -> Ad
         curve_basis(kernel, rule.domain, term.name, intercept=formula.intercept, value_range=span)
         for kernel, rule, term, span in zip(kernels, rules, formula.curves, ranges, strict=True)
     )
-    n_covariates = sum(len(term.labels) for term in formula.covariates)
     family = FAMILIES[options["family"]]
     procedure = AdditiveProcedure(
-        AdditiveModel(bases, rules, n_covariates, formula.intercept, family),
+        AdditiveModel(bases, rules, formula.n_covariates, formula.intercept, family),
         kernels,
         Tuning(
             options["lam"],

@@ -7,7 +7,14 @@ from xfda.models.additive.contents import kernels_of, levels_of
 from xfda.numerics.families import FAMILIES
 from xfda.numerics.intervals import t_p_value
 from xfda.results.format import Fit
-from xfda.results.summary import Summary, errors_used, sample_facts, typical
+from xfda.results.summary import (
+    Summary,
+    errors_used,
+    penalty_used,
+    sample_facts,
+    stacked_rows,
+    typical,
+)
 
 
 def summarise(fit: Fit, limits: xr.Dataset) -> Summary:
@@ -30,20 +37,18 @@ def _table(fit: Fit, limits: xr.Dataset) -> xr.Dataset:
         for label, name in tests.items():
             p = found[name].sel(curve_term=term.name, drop=True)
             rows.append(p.expand_dims(term=[f"{term.name}: {label}"]).to_dataset(name="p_value"))
-    return xr.concat(
-        rows, "term", data_vars="all", coords="minimal", compat="override", join="exact"
-    )
+    return stacked_rows(rows)
 
 
 def _facts(fit: Fit) -> dict[str, str]:
-    facts, family, rule = sample_facts(fit), FAMILIES[fit.options["family"]], fit.options["lam"]
+    facts, family = sample_facts(fit), FAMILIES[fit.options["family"]]
     if family.name == "quantile":
         facts["quantile"] = str(levels_of(fit))
     elif family.name != "gaussian":
         facts["family"] = f"{family.name}, {family.link} link"
     kernels = [str(kernel or "linear + Gaussian, tuned") for kernel in kernels_of(fit)]
     facts["kernel"] = "; ".join(dict.fromkeys(kernels))
-    facts["lam"] = typical(fit, "lam") + (f", by {rule.upper()}" if isinstance(rule, str) else "")
+    facts["lam"] = penalty_used(fit)
     shown = {"gaussian": ("sigma", "r2"), "quantile": ()}.get(family.name, ("dispersion", "r2"))
     facts |= {name: typical(fit, name) for name in ("edf", *shown)}
     return facts | {"errors": f"{errors_used(fit)}; 95% intervals"}

@@ -15,7 +15,7 @@ from xfda.inputs.dims import Dims, as_dims, grid_dim
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 from xfda.numerics.concurrent.fitting import ConcurrentProcedure
-from xfda.results.format import SELECTION, Contents, build_fit, check_names
+from xfda.results.format import CLUSTERS, SELECTION, Contents, build_fit, check_names
 from xfda.results.labels import Along, Entry
 from xfda.results.outcome import report
 
@@ -194,7 +194,7 @@ def _contents(formula: Formula, grid: Grid, varying: bool, options: dict) -> Con
         "r2": Entry((along,), "share of the variance explained", "1"),
         "n_obs": Entry((along,), "number of complete cases"),
         "n_wild_values": Entry((), "number of wild values, which were taken as missing"),
-        "n_clusters": Entry((), "number of independent groups of samples"),
+        **CLUSTERS,
         **SELECTION,
         "xfda_centre": Entry(("xfda_predictor", along), "centre of the predictors"),
         "xfda_covariance": Entry(("xfda_term", "xfda_term_2", along), "covariance, if centred"),

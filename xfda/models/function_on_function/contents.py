@@ -11,7 +11,7 @@ from xfda.numerics.function_on_function.integrals import Whole
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.grid_basis import GridBasis
 from xfda.numerics.screening import GapRule
-from xfda.results.format import SCREENING, SELECTION, Contents, Fit
+from xfda.results.format import CLUSTERS, SCREENING, SELECTION, Contents, Fit
 from xfda.results.labels import Along, Entry
 
 
@@ -42,7 +42,7 @@ def build_model(
         basis=bases[-1],
         stationary=options["stationary"],
         rules=tuple(GapRule(grid.domain, gap) for grid, gap in gaps),
-        n_covariates=sum(len(term.labels) for term in formula.covariates),
+        n_covariates=formula.n_covariates,
         intercept=formula.intercept,
     )
 
@@ -69,7 +69,7 @@ def contents_of(
         "edf": Entry((), "effective degrees of freedom of the slopes"),
         "sigma": Entry((along,), "standard deviation of the errors", formula.terms[0].units),
         "r2": Entry((along,), "share of the variance explained", "1"),
-        "n_clusters": Entry((), "number of independent groups of samples"),
+        **CLUSTERS,
         **SCREENING,
         **SELECTION,
         "xfda_df": Entry((), "degrees of freedom of the slopes' errors"),

@@ -18,7 +18,14 @@ from xfda.numerics.function_on_function.slopes import Slope
 from xfda.numerics.intervals import t_quantile
 from xfda.numerics.status import Status
 from xfda.results.labels import Along, Entry, divide_units
-from xfda.results.summary import Summary, errors_used, sample_facts, typical
+from xfda.results.summary import (
+    Summary,
+    errors_used,
+    penalty_used,
+    sample_facts,
+    stacked_rows,
+    typical,
+)
 
 
 class FunctionOnFunction(Regression):
@@ -96,9 +103,7 @@ class FunctionOnFunction(Regression):
     def summary(self) -> Summary:
         fit, formula, options = self.fit, self.formula, self.fit.options
         rows = [curve_table(fit, "coef"), *map(self._slope_row, range(len(formula.curves)))]
-        table = xr.concat(
-            rows, "term", data_vars="all", coords="minimal", compat="override", join="exact"
-        )
+        table = stacked_rows(rows)
         facts = sample_facts(fit)
         for term, grid, span in zip(
             formula.curves, formula.grids[1:], options["spans"], strict=True
@@ -106,10 +111,7 @@ class FunctionOnFunction(Regression):
             if span is not None:
                 units = lag_grid(span, grid).units or ""
                 facts[f"lags of {term.name}"] = f"{span[0]:g} to {span[1]:g} {units}".strip()
-        rule = options["lam"]
-        facts["lam"] = typical(fit, "lam") + (
-            f", by {rule.upper()}" if isinstance(rule, str) else ""
-        )
+        facts["lam"] = penalty_used(fit)
         facts |= {name: typical(fit, name) for name in ("edf", "sigma", "r2")}
         facts["errors"] = errors_used(fit)
         slope = "β(t − s)" if options["stationary"] else "β(s, t)"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from xfda.chunked import single_threaded_blas, solve_cells
-from xfda.inputs.arguments import extra_inputs, is_robust, penalty, share
+from xfda.inputs.arguments import extra_inputs, gap_limit, is_robust, penalty
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve
 from xfda.inputs.design import Design, build_design
@@ -148,7 +148,7 @@ def function_on_function(
         "stationary": bool(stationary),
         "lam": penalty(lam, ("reml", "gcv")),
         "se": se,
-        "max_missing": [share(gap, "max_missing", closed=True) for gap in gaps],
+        "max_missing": [gap_limit(gap) for gap in gaps],
     }
     formula = design.formula
     with single_threaded_blas():

@@ -8,7 +8,7 @@ from xfda.inputs.times import Duration, as_length
 from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function.integrals import Window
 from xfda.numerics.grid_basis import GridBasis
-from xfda.results.labels import described
+from xfda.results.labels import described, step_units
 
 Lags = tuple[Duration, Duration]
 Span = tuple[float, float]
@@ -58,7 +58,7 @@ def lag_grid(span: Span, grid: Grid) -> Grid:
     """Even lags across the window, as far apart as the curve's points are on average."""
     steps = (span[1] - span[0]) * (grid.size - 1) / (grid.positions[-1] - grid.positions[0])
     numbers = np.linspace(*span, max(round(steps), 1) + 1)
-    units = grid.units and grid.units.partition(" since ")[0]
+    units = grid.units and step_units(grid.units)
     attrs = described("lag", units)
     return Grid(LAG, xr.Variable(LAG, numbers, attrs), numbers, units)
 

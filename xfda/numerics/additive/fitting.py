@@ -14,11 +14,12 @@ from xfda.numerics.additive.tuning import Tuning
 from xfda.numerics.additive.uncertainty import uncertainty
 from xfda.numerics.arrays import matvec, ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
+from xfda.numerics.moments import CENTRING_ERROR
+from xfda.numerics.penalised import MIN_DF, TRIAL_PENALTIES
 from xfda.numerics.screening import TALLIES, GapRule, survey_curves
-from xfda.numerics.status import Status, fill_in, repeated
+from xfda.numerics.status import fill_in, repeated, unfitted
 from xfda.numerics.survey import Extent
 
-SELECTION_POINTS = 41
 _EXTENT = ("mean_curve", "fences", "limits", "bulk")
 
 
@@ -61,7 +62,7 @@ class AdditiveProcedure:
             **dict.fromkeys(["coef", "coef_se", "coef_df"], (terms,)),
             **dict.fromkeys(["p_effect", "p_nonlinear"], (curves,)),
             "coef_cov": (terms, terms),
-            "xfda_selection": (2, SELECTION_POINTS),
+            "xfda_selection": (2, len(TRIAL_PENALTIES)),
             "xfda_coefficients": (model.n_coefficients,),
             "xfda_prior_weights": (model.prior.n_candidates,),
             "xfda_loadings": (1 + model.n_covariates, p),
@@ -74,15 +75,13 @@ class AdditiveProcedure:
             shapes[f"xfda_scaling_{i}"] = (2,)
             shapes[f"xfda_support_{i}"] = (points, 2)
             shapes[f"xfda_function_means_{i}"] = (points, basis.n_functions + 2)
-        counts = {name: np.array(0) for name in ("n_obs", "n_clusters", *TALLIES)}
-        flags = {"status": np.array(Status.TOO_FEW_SAMPLES, np.int8), "culprit": np.array(-1)}
-        return {name: np.full(shape, np.nan) for name, shape in shapes.items()} | counts | flags
+        return unfitted(shapes, ("n_obs", "n_clusters", *TALLIES))
 
     def __call__(self, samples: Samples) -> Arrays:
         model, results = self.model, repeated(self.blank(), samples.n_cells)
         count, extents = self._survey(samples)
         results["n_obs"][:] = count
-        cells = np.flatnonzero(count >= model.n_fixed + 3)
+        cells = np.flatnonzero(count >= model.n_fixed + MIN_DF)
         if not len(cells):
             return results
         samples = SomeCells(samples, cells)
@@ -122,13 +121,15 @@ class AdditiveProcedure:
         terms = np.repeat(np.eye(1 + q, model.n_coefficients)[None], len(weight), axis=0)
         terms[:, 0, 1 + q :] = ratio(feature_sums, weight)
         terms = terms[:, 1 - model.intercept :]
-        grid = np.log(solution.penalty)[:, None] + np.linspace(-10, 10, SELECTION_POINTS)
-        scale = None if model.family.name == "gaussian" else found.dispersion
-        criterion = solution.spectrum.score(
-            "gcv" if self.tuning.lam in ("gcv", "loo") else "reml", grid, scale
-        )
         count = np.maximum(found.count, 1)
-        total = response.cross[:, 0, 0] - 1e-26 * response.weight * response.mean[:, 0] ** 2
+        scale = None if model.family.name == "gaussian" else found.dispersion
+        selection = solution.selection_curve(
+            "gcv" if self.tuning.lam in ("gcv", "loo") else "reml", scale
+        )
+        selection[:, 0] /= count[:, None]
+        total = (
+            response.cross[:, 0, 0] - CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
+        )
         arrays = {
             "coef": matvec(terms, coefficients),
             "lam": solution.penalty / count,
@@ -137,7 +138,7 @@ class AdditiveProcedure:
             "dispersion": found.dispersion,
             "bandwidth": found.training.controls.get("bandwidth", np.zeros(len(count))),
             "r2": 1 - ratio(found.squared_error, total, np.nan),
-            "xfda_selection": np.stack([np.exp(grid) / count[:, None], criterion], axis=1),
+            "xfda_selection": selection,
             "xfda_coefficients": coefficients,
             **dict(zip(TALLIES, counts.T, strict=True)),
             **{name: values for name, values in state.items() if name.startswith("xfda_")},

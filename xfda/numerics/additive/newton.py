@@ -47,8 +47,7 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     problem = working_problem(training, moments, unit)
     known = np.ones(samples.n_cells) if tuning.known_dispersion else None
     weights, solution = tuned(samples, training, tuning, problem, known, count, unit)
-    status = np.where(problem.culprit >= 0, Status.COLLINEAR, Status.OK)
-    status = np.where(problem.df < 3, Status.TOO_FEW_SAMPLES, status)
+    status = problem.status
     first = Estimate(
         training=replace(training, coefficients=coefficients_of(solution)),
         solution=solution,

@@ -16,7 +16,7 @@ from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
 from xfda.numerics.concurrent.wild import tamed
 from xfda.numerics.moments import Moments
 from xfda.numerics.quadrature import Domain
-from xfda.numerics.status import Status, fill_in, repeated
+from xfda.numerics.status import Status, fill_in, repeated, unfitted
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,8 @@ class ConcurrentProcedure:
             "xfda_covariance": (terms, terms, points),
             "xfda_neighbours": (terms, points, len(LAGS)),
         }
-        counts = {name: np.array(0) for name in ("n_dropped", "n_wild_values", "n_clusters")}
-        flags = {"status": np.array(Status.TOO_FEW_SAMPLES, np.int8), "culprit": np.array(-1)}
-        nans = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
-        return nans | counts | flags | {"n_obs": np.zeros(points, int)}
+        blank = unfitted(shapes, ("n_dropped", "n_wild_values", "n_clusters"))
+        return blank | {"n_obs": np.zeros(points, int)}
 
     def __call__(self, samples: Samples) -> Arrays:
         gather = partial(first_pass, self.gls)

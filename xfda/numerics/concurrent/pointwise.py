@@ -7,7 +7,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.moments import Moments
+from xfda.numerics.moments import CENTRING_ERROR, Moments
 from xfda.numerics.penalised import COLLINEAR
 
 
@@ -76,8 +76,7 @@ class Pointwise:
         mean, weight = np.moveaxis(moments.mean, -1, 0), moments.weight / unit[:, None]
         cross = np.ascontiguousarray(np.moveaxis(moments.cross, (-2, -1), (0, 1))) / unit[:, None]
         k = len(mean) - 1
-        # Centring a constant leaves rounding errors, which must not pass for variation.
-        varies = np.einsum("ii...->i...", cross) > 1e-26 * weight * mean**2
+        varies = np.einsum("ii...->i...", cross) > CENTRING_ERROR**2 * weight * mean**2
         if not varies.all():
             cross *= varies[:, None] & varies
         tss = cross[k, k].copy()

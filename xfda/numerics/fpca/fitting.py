@@ -17,7 +17,7 @@ from xfda.numerics.quadrature import Domain
 from xfda.numerics.screening import TALLIES, GapRule, screen, tally
 from xfda.numerics.smoothing import smoothed_together
 from xfda.numerics.splines import Modes, SplineBasis
-from xfda.numerics.status import Status, repeated
+from xfda.numerics.status import Status, repeated, unfitted
 
 MOST_DROPPED = 0.1
 """By default, a cell that would lose more than this share of its curves to gaps goes to PACE."""
@@ -64,10 +64,8 @@ class FpcaProcedure:
             "noise_variance": (len(self.rules),),
             "xfda_factors": (rank, n_points),
         }
-        blank = {name: np.full(s, np.nan) for name, s in shapes.items() if name not in self.omitted}
-        blank |= {name: np.array(0) for name in ("n_obs", *_TALLIES)}
-        status = np.array(Status.TOO_FEW_SAMPLES, np.int8)
-        return blank | {"pace": np.array(0, np.int8), "status": status}
+        wanted = {name: shape for name, shape in shapes.items() if name not in self.omitted}
+        return unfitted(wanted, ("n_obs", *_TALLIES)) | {"pace": np.array(0, np.int8)}
 
     def __call__(self, samples: Samples) -> Arrays:
         results = repeated(self.blank(), samples.n_cells)

@@ -20,12 +20,9 @@ from xfda.numerics.function_on_function.estimation import (
 )
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.products import N_NEIGHBOURS, gather, near_products
-from xfda.numerics.penalised import Problem
+from xfda.numerics.penalised import MIN_DF, TRIAL_PENALTIES, Problem
 from xfda.numerics.screening import TALLIES, survey_curves
-from xfda.numerics.status import Status, fill_in, repeated
-
-TRIAL_PENALTIES = np.linspace(-10, 10, 41)
-"""The logarithms, relative to the chosen penalty, at which the criterion is recorded."""
+from xfda.numerics.status import Status, fill_in, repeated, unfitted
 
 
 @dataclass(frozen=True)
@@ -53,15 +50,13 @@ class CurveProcedure:
         }
         for i, rule in enumerate(model.rules):
             shapes[f"xfda_mean_curve_{i}"] = (len(rule.domain.points),)
-        counts = {name: np.array(0) for name in ("n_obs", "n_clusters", *TALLIES)}
-        flags = {"status": np.array(Status.TOO_FEW_SAMPLES, np.int8), "culprit": np.array(-1)}
-        return {name: np.full(shape, np.nan) for name, shape in shapes.items()} | counts | flags
+        return unfitted(shapes, ("n_obs", "n_clusters", *TALLIES))
 
     def __call__(self, samples: Samples) -> Arrays:
         model, results = self.model, repeated(self.blank(), samples.n_cells)
         count, extents = survey_curves(samples, model.rules)
         results["n_obs"][:] = count
-        cells = np.flatnonzero(count >= model.n_fixed + 3)
+        cells = np.flatnonzero(count >= model.n_fixed + MIN_DF)
         if not len(cells):
             return results
         state = {}
@@ -73,8 +68,7 @@ class CurveProcedure:
         moments = products.moments
         unit = ratio(moments.weight, moments.count, 1.0)
         problem = Problem.of(moments, model.n_covariates, model.intercept, unit)
-        status = np.where(problem.culprit >= 0, Status.COLLINEAR, Status.OK)
-        status = np.where(problem.df < 3, Status.TOO_FEW_SAMPLES, status)
+        status = problem.status
         results["n_obs"][cells], results["culprit"][cells] = moments.count, problem.culprit
         results["status"][cells] = status
         if not (ok := status == Status.OK).any():
@@ -152,13 +146,10 @@ class CurveProcedure:
         }
 
     def _tuning(self, estimates: Sequence[Estimate]) -> Arrays:
-        solutions, selection = [each.solution for each in estimates], []
-        for solution in solutions:
-            grid = np.log(solution.penalty)[:, None] + TRIAL_PENALTIES
-            scores = solution.spectrum.score(criterion_for(self.lam), grid, UNIT_VARIANCE)
-            selection.append(np.concatenate([np.exp(grid), scores]))
+        solutions, criterion = [each.solution for each in estimates], criterion_for(self.lam)
+        selection = [solution.selection_curve(criterion, UNIT_VARIANCE) for solution in solutions]
         return {
             "lam": np.concatenate([solution.penalty for solution in solutions]),
             "edf": np.array([(1 - solution.shrinkage).sum() for solution in solutions]),
-            "xfda_selection": np.stack(selection),
+            "xfda_selection": np.concatenate(selection),
         }
