@@ -117,7 +117,7 @@ def scalar_coefficients(tasks):
             shown = (f"{float(figure):.4g}" for figure in figures)
             yield [task.name, term, *shown, f"{(ours.coef.item() - coef) / se:+.2f}"]
 
-    header = ["Task", "Term", "θ", "refund's θ", 'Error, `se="model"`', "refund's error"]
+    header = ["Task", "Variable", "θ", "refund's θ", 'Error, `se="model"`', "refund's error"]
     print_table(
         [*header, "Error, default", "Gap in θ ÷ refund's error"],
         (row for task in tasks if task.covariates for row in rows(task)),

@@ -35,7 +35,7 @@ def casts():
 
 
 def test_equals_a_loop_over_curves(casts, monkeypatch):
-    monkeypatch.setattr("xfda.numerics.regridding._BLOCK_SIZE", 100)
+    monkeypatch.setattr("xfda.numerics.curves.regridding._BLOCK_SIZE", 100)
     casts.heat.encoding = {"dtype": "int16", "scale_factor": 0.1}
     before = casts.copy(deep=True)
     result = regrid(casts, coord="depth", dim="level", grid=GRID)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from xfda.numerics import banded
+from xfda.numerics.concurrent import banded
 
 
 def test_band_operations_match_dense_ones():

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from xfda.chunked.table import merged
 from xfda.numerics.blocks import Block, Sums
+from xfda.numerics.inference.sandwich import ClusterSums
 from xfda.numerics.moments import Moments
-from xfda.numerics.sandwich import ClusterSums
-from xfda.numerics.survey import Survey
+from xfda.numerics.screening.extent import Extremes
 
 seeds = st.integers(0, 1000)
 cuts = st.lists(st.floats(0, 1), max_size=6)
@@ -48,7 +48,7 @@ def test_a_survey_leaves_wild_values_out(seed, shares):
     x = np.random.default_rng(seed).normal(size=(1, 250, 5))
     x[0, 17, 2], x[0, 200, 0] = 1e20, -9999
     used = np.ones((1, 250), bool)
-    extent = merged(Survey.of(x[:, i], used[:, i]) for i in pieces(250, shares)).extent(
+    extent = merged(Extremes.of(x[:, i], used[:, i]) for i in pieces(250, shares)).extent(
         trust_all=False
     )
     tame = np.where(abs(x) < 100, x, np.nan)

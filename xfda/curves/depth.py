@@ -11,7 +11,7 @@ from xfda.curves.collection import Collection
 from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
-from xfda.numerics.depth import POINT_DEPTHS, depth_sums, mean_depth
+from xfda.numerics.curves.depth import POINT_DEPTHS, depth_sums, mean_depth
 from xfda.results.labels import Entry
 
 

@@ -14,7 +14,7 @@ from xfda.inputs.grids import Grid
 from xfda.inputs.times import is_times
 from xfda.inputs.values import Numbers, numeric
 from xfda.numerics.blocks import Array
-from xfda.numerics.landmarks import in_order, knots, mean_positions
+from xfda.numerics.curves.landmarks import in_order, knots, mean_positions
 
 _LANDMARK = "xfda_landmark"
 

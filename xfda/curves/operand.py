@@ -9,8 +9,8 @@ from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.design import Design, Formula
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples, grid_dim, outer_sizes
 from xfda.inputs.grids import Grid
-from xfda.inputs.terms import Term
 from xfda.inputs.times import Duration
+from xfda.inputs.variables import Variable
 
 
 def operand(
@@ -27,7 +27,7 @@ def design_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = 
         cells, samples = cells_and_samples([item], [grid.dim], sample_dims)
     else:
         cells, samples = ({}, sizes) if sample_dims is None else (sizes, {})
-    term = Term.of(item, grid)
+    term = Variable.of(item, grid)
     return Design(
         Formula(None, (term,), tuple(samples)),
         Table(tuple(term.fields(item)), cells, samples),

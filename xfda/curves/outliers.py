@@ -12,8 +12,14 @@ from xfda.curves.collection import Collection
 from xfda.inputs.arguments import gap_limit
 from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
-from xfda.numerics.outliers import MIN_CURVES, N_MEASURES, judge, measure_departures, point_medians
-from xfda.numerics.screening import GapRule
+from xfda.numerics.curves.outliers import (
+    MIN_CURVES,
+    N_MEASURES,
+    judge,
+    measure_departures,
+    point_medians,
+)
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.labels import Entry
 
 _FLAGS = {

@@ -13,9 +13,9 @@ from xfda.inputs.dims import Dims, as_dims, cells_and_samples
 from xfda.inputs.grids import Grid
 from xfda.inputs.pairs import pair_up
 from xfda.inputs.times import Duration
-from xfda.numerics import products
 from xfda.numerics.blocks import Array
-from xfda.numerics.screening import GapRule
+from xfda.numerics.curves import products
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.labels import Entry, multiply_units, raise_units
 
 

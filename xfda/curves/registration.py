@@ -15,13 +15,13 @@ from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.arrays import Named, Source, aligned, named
 from xfda.inputs.dims import Dims
 from xfda.inputs.grids import Grid
-from xfda.inputs.terms import Term
 from xfda.inputs.times import Duration, as_length
+from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array
-from xfda.numerics.landmarks import align_by_landmarks
-from xfda.numerics.screening import GapRule
-from xfda.numerics.shifts import Procrustes, ShiftSearch, align_by_shifts
-from xfda.numerics.warping import MeanCurve
+from xfda.numerics.curves.landmarks import align_by_landmarks
+from xfda.numerics.curves.shifts import Procrustes, ShiftSearch, align_by_shifts
+from xfda.numerics.curves.warping import MeanCurve
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.labels import Along, Entry, multiply_units
 
 _OPTIONS = {"shift": ("template", "max_shift"), "landmark": ("landmarks", "target")}
@@ -159,7 +159,7 @@ def _given_template(collection: Collection, template: xr.DataArray) -> Array:
             f"{collection.item.name!r}. Select one, or average over {stray}."
         )
     item = aligned([collection.item, item], cells)[1]
-    (field,) = Term(item.name, collection.item.units, grid).fields(item)
+    (field,) = Variable(item.name, collection.item.units, grid).fields(item)
     sizes = {**cells, grid.dim: item.array.sizes[grid.dim]}
     return field.prepare(field.variable.set_dims(sizes).values)
 

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xfda.curves.rearranging import missing_value, rechunk_along, replace_variables, unwrapped
-from xfda.numerics.regridding import interpolate_linear, interpolate_nearest
+from xfda.numerics.curves.regridding import interpolate_linear, interpolate_nearest
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 

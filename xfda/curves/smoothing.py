@@ -15,9 +15,9 @@ from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.grids import Grid, check_units
 from xfda.inputs.times import Duration, is_times
+from xfda.numerics.bases.splines import MAX_KNOTS, SplineBasis
 from xfda.numerics.blocks import Array
-from xfda.numerics.smoothing import SharedPenalty, Smoother
-from xfda.numerics.splines import MAX_KNOTS, SplineBasis
+from xfda.numerics.curves.smoothing import SharedPenalty, Smoother
 from xfda.results.labels import Entry, divide_units, plain, raise_units
 from xfda.warning import warn
 

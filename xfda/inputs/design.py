@@ -11,8 +11,8 @@ from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_d
 from xfda.inputs.clusters import cluster_fields, date_coordinate, date_runs, group_codes
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
-from xfda.inputs.terms import Term, categorical_term
 from xfda.inputs.values import is_categorical, numeric
+from xfda.inputs.variables import Variable, categorical_variable
 
 INTERCEPT = "intercept"
 
@@ -29,19 +29,19 @@ class Formula:
         The coordinate of dates along which errors were allowed to be correlated.
     """
 
-    response: Term | None
-    predictors: tuple[Term, ...]
+    response: Variable | None
+    predictors: tuple[Variable, ...]
     sample_dims: tuple[Hashable, ...]
     intercept: bool = False
-    extras: Mapping[str, Term] = field(default_factory=dict)
+    extras: Mapping[str, Variable] = field(default_factory=dict)
     serial: str | None = None
 
     @property
-    def curves(self) -> list[Term]:
+    def curves(self) -> list[Variable]:
         return [term for term in self.predictors if term.grid is not None]
 
     @property
-    def covariates(self) -> list[Term]:
+    def covariates(self) -> list[Variable]:
         return [term for term in self.predictors if term.grid is None]
 
     @property
@@ -50,7 +50,7 @@ class Formula:
         return sum(len(term.labels) for term in self.covariates)
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[Variable]:
         return [*([] if self.response is None else [self.response]), *self.predictors]
 
     @property
@@ -58,7 +58,7 @@ class Formula:
         """The grid of each term that has one, the response's first."""
         return [term.grid for term in self.terms if term.grid is not None]
 
-    def labels(self, terms: Sequence[Term]) -> list[str]:
+    def labels(self, terms: Sequence[Variable]) -> list[str]:
         """The labels of the intercept, if any, and of the terms' coefficients."""
         return [INTERCEPT] * self.intercept + [label for term in terms for label in term.labels]
 
@@ -120,23 +120,23 @@ def build_design(
     for item in items[: len(predictors)]:
         _check_varies(item, items[lead], cells, samples)
     scalar_response = items[lead] if response is not None and response[1] is None else None
-    terms: list[Term] = []
+    terms: list[Variable] = []
     for item, grid in zip(items[: len(predictors)], grids, strict=False):
         if grid is not None or not is_categorical(item.array):
-            terms.append(Term.of(item, grid))
+            terms.append(Variable.of(item, grid))
             continue
         # Without an intercept, the first categorical predictor keeps all its levels.
         baseline = intercept or any(term.levels for term in terms)
         used = _used_samples(scalar_response, given.get("weights"))
-        terms.append(categorical_term(item, used, baseline=baseline))
+        terms.append(categorical_variable(item, used, baseline=baseline))
     fields = [
         f for term, item in zip(terms, items, strict=False) for f in term.fields(item, strict=False)
     ]
     response_term = None
     if response is not None:
-        response_term = Term.of(items[lead], grids[lead])
+        response_term = Variable.of(items[lead], grids[lead])
         fields += response_term.fields(items[lead], "response")
-    extra_terms = {role: Term(item.name) for role, item in given.items()}
+    extra_terms = {role: Variable(item.name) for role, item in given.items()}
     for role in given.keys() - {"cluster"}:
         fields += extra_terms[role].fields(given[role], role)
 

@@ -10,8 +10,8 @@ import xarray as xr
 from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.times import Clock, Duration, as_length, is_times
 from xfda.inputs.values import Resampling
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.quadrature import Domain
 
 _FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 

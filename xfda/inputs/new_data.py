@@ -21,7 +21,7 @@ from xfda.inputs.arrays import (
 )
 from xfda.inputs.design import check_grid_dims
 from xfda.inputs.dims import outer_sizes
-from xfda.inputs.terms import Term
+from xfda.inputs.variables import Variable
 
 NewData = xr.Dataset | xr.DataArray | Sequence[xr.DataArray]
 """A Dataset with the variable names of the fit, or the DataArray(s) themselves."""
@@ -48,7 +48,7 @@ class NewSamples:
     dims: tuple[Hashable, ...]
 
 
-def find_terms(terms: Sequence[Term], new: NewData) -> list[Named]:
+def find_terms(terms: Sequence[Variable], new: NewData) -> list[Named]:
     """Each term's variable: by name, then among coordinates, then by position."""
     if isinstance(new, xr.Dataset):
         return [replace(Named.of(look_up(t.name, [new]), t.name), name=t.name) for t in terms]
@@ -71,7 +71,9 @@ def find_terms(terms: Sequence[Term], new: NewData) -> list[Named]:
     return [replace(found[name], name=name) for name in names]
 
 
-def new_samples(roles: Sequence[tuple[str, Term]], new: NewData, cells: xr.DataArray) -> NewSamples:
+def new_samples(
+    roles: Sequence[tuple[str, Variable]], new: NewData, cells: xr.DataArray
+) -> NewSamples:
     """Read the terms, each under its role, for a fit whose cells are those of `cells`."""
     items = find_terms([term for _, term in roles], new)
     grid_dims = [term.grid.dim for _, term in roles if term.grid is not None]

@@ -10,7 +10,7 @@ import xarray as xr
 from xfda.models.regression import limits
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Arrays
-from xfda.numerics.intervals import band_level, exceedance, t_quantile
+from xfda.numerics.inference.intervals import band_level, exceedance, t_quantile
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import xarray as xr
 
 from xfda.inputs.new_data import NewData
-from xfda.inputs.terms import Term
+from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry, described
@@ -76,7 +76,7 @@ class Regression(ABC):
         extras: Sequence[str] = (),
     ) -> xr.Dataset:
         """Map a function whose outputs are shaped like the response, and in its units."""
-        roles: list[tuple[str, Term]] = [("response", self.response)] * ("residual" in outputs)
+        roles: list[tuple[str, Variable]] = [("response", self.response)] * ("residual" in outputs)
         roles += [("predictor", term) for term in self.formula.predictors]
         roles += [
             (role, self.formula.extras[role]) for role in extras if role in self.formula.extras

@@ -19,17 +19,15 @@ def diagonal(matrices: Array) -> Array:
     return np.einsum("...ii->...i", matrices)
 
 
-def matvec(matrices: Array, vectors: Array) -> Array:
-    """(..., i, j) times (..., j)."""
-    return (matrices @ vectors[..., None])[..., 0]
+def weighted_sum(weights: Array, values: Array) -> Array:
+    """`np.vecmat` over a block's samples.
 
-
-def vecmat(vectors: Array, matrices: Array) -> Array:
-    """(..., i) times (..., i, j)."""
-    if vectors.shape[:-1] == matrices.shape[:-2] == (1,):
-        # Unlike matmul, dot lets other threads run even when its result is short.
-        return np.dot(vectors[0], matrices[0])[None]
-    return (vectors[..., None, :] @ matrices)[..., 0, :]
+    A long sum with a short result holds the GIL in `vecmat` but not in `dot`, and passes run on
+    several threads.
+    """
+    if weights.shape[:-1] == values.shape[:-2] == (1,):
+        return np.dot(weights[0], values[0])[None]
+    return np.vecmat(weights, values)
 
 
 def squared_norm(vectors: Array) -> Array:

@@ -8,7 +8,7 @@ import scipy
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.inference.intervals import t_quantile
 
 Given = Mapping[str, Array]
 """A block's named inputs, and each cell's controls.

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from xfda.numerics.arrays import diagonal, ratio, vecmat
+from xfda.numerics.arrays import diagonal, ratio, weighted_sum
 from xfda.numerics.blocks import Array
-from xfda.numerics.gaps import has_gaps
+from xfda.numerics.screening.gaps import has_gaps
 
 CENTRING_ERROR = 1e-13
 """Centring a constant leaves errors up to this share of it, which must not pass for variation."""
@@ -28,7 +28,7 @@ class Moments:
         The number of samples with positive weight, and the sum of their weights.
     mean
         (..., k).
-    spread
+    scatter
         Σ w (v − mean)(v − mean)′ as (..., k, k). With fewer samples than columns it is instead
         the shorter (..., rows, k) matrix R whose R′R is that sum.
     """
@@ -36,13 +36,13 @@ class Moments:
     count: Array
     weight: Array
     mean: Array
-    spread: Array
+    scatter: Array
 
     @classmethod
     def of_rows(cls, rows: Array, weights: Array) -> Self:
         """From finite (..., samples, k) rows and their (..., samples) weights."""
         weight = weights.sum(-1)
-        mean = ratio(vecmat(weights, rows), weight[..., None])
+        mean = ratio(weighted_sum(weights, rows), weight[..., None])
         centred = rows - mean[..., None, :]
         if not (weights == 1).all():
             centred *= np.sqrt(weights)[..., None]
@@ -82,21 +82,21 @@ class Moments:
     @property
     def cross(self) -> Array:
         """The centred cross-products, (..., k, k)."""
-        return self.spread.mT @ self.spread if _is_root(self.spread) else self.spread
+        return self.scatter.mT @ self.scatter if _is_root(self.scatter) else self.scatter
 
     def merge(self, other: Self) -> Self:
         weight = self.weight + other.weight
         share = ratio(other.weight, weight)
         step = other.mean - self.mean
         between = step * np.sqrt(self.weight * share)[..., None]
-        if _is_root(self.spread) and _is_root(other.spread):
-            rows = [self.spread, other.spread, between[..., None, :]]
-            spread = _shortest(np.concatenate(rows, axis=-2))
+        if _is_root(self.scatter) and _is_root(other.scatter):
+            rows = [self.scatter, other.scatter, between[..., None, :]]
+            scatter = _shortest(np.concatenate(rows, axis=-2))
         else:
-            spread = self.cross + other.cross
-            spread += between[..., :, None] * between[..., None, :]
+            scatter = self.cross + other.cross
+            scatter += between[..., :, None] * between[..., None, :]
         mean = self.mean + step * share[..., None]
-        return type(self)(self.count + other.count, weight, mean, spread)
+        return type(self)(self.count + other.count, weight, mean, scatter)
 
     def root(self) -> Array:
         """(..., rows, k) with the cross-products of the centred data, and at most k rows.
@@ -104,10 +104,10 @@ class Moments:
         Least squares on these rows is least squares on the data, in the smaller of its primal
         and dual forms.
         """
-        if _is_root(self.spread):
-            return self.spread
-        scale = np.sqrt(diagonal(self.spread))
-        correlation = ratio(self.spread, scale[..., :, None] * scale[..., None, :])
+        if _is_root(self.scatter):
+            return self.scatter
+        scale = np.sqrt(diagonal(self.scatter))
+        correlation = ratio(self.scatter, scale[..., :, None] * scale[..., None, :])
         root = np.zeros_like(correlation)
         height = 1
         for cell in np.ndindex(root.shape[:-2]):
@@ -149,12 +149,12 @@ def _spreads_widely(column: Array, mean: Array) -> bool:
 
 def _sum_samples(column: Array, weights: Array | None) -> Array:
     if weights is None:
-        return vecmat(np.ones(column.shape[:2]), column)
+        return weighted_sum(np.ones(column.shape[:2]), column)
     return np.einsum("cnt,cnt->ct", *np.broadcast_arrays(column, weights))
 
 
-def _is_root(spread: Array) -> bool:
-    return spread.shape[-2] < spread.shape[-1]
+def _is_root(scatter: Array) -> bool:
+    return scatter.shape[-2] < scatter.shape[-1]
 
 
 def _shortest(rows: Array) -> Array:

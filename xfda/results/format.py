@@ -15,8 +15,8 @@ import xarray as xr
 
 from xfda.inputs.design import Design, Formula
 from xfda.inputs.grids import Grid
-from xfda.inputs.terms import Term
 from xfda.inputs.times import Clock
+from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.status import Status
 from xfda.results.labels import Along, Entry, labelled, plain
@@ -130,7 +130,7 @@ def _cell_coordinates(design: Design, taken: set[str]) -> dict[Hashable, xr.Vari
 
 
 def _describe(formula: Formula) -> dict[str, Any]:
-    def term(term: Term) -> dict[str, Any]:
+    def term(term: Variable) -> dict[str, Any]:
         grid = term.grid and {
             "dim": term.grid.dim,
             "units": term.grid.units,
@@ -230,7 +230,7 @@ class Fit:
     def _formula(self, described: Mapping[str, Any]) -> Formula:
         numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
 
-        def term(fields: Mapping[str, Any]) -> Term:
+        def term(fields: Mapping[str, Any]) -> Variable:
             grid = fields["grid"]
             if grid:
                 name = next(numbers)
@@ -243,7 +243,7 @@ class Fit:
                     grid["period"],
                 )
             levels = fields["levels"] and tuple(fields["levels"])
-            return Term(**{**fields, "grid": grid, "levels": levels})
+            return Variable(**{**fields, "grid": grid, "levels": levels})
 
         return Formula(
             described["response"] and term(described["response"]),

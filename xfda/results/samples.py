@@ -7,7 +7,7 @@ import xarray as xr
 
 from xfda.chunked import Field, Output, map_samples
 from xfda.inputs.new_data import NewData, new_samples
-from xfda.inputs.terms import Term
+from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Arrays, Block
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry, labelled
@@ -16,7 +16,7 @@ from xfda.results.labels import Along, Entry, labelled
 def apply_fit(
     fit: Fit,
     new: NewData,
-    roles: Sequence[tuple[str, Term]],
+    roles: Sequence[tuple[str, Variable]],
     state: Sequence[str],
     function: Callable[[Block], Arrays],
     entries: Mapping[str, Entry],

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.estimation import estimate
 from xfda.numerics.function_on_function.integrals import Whole, Window, lag_basis, surface_basis
 from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.quadrature import Domain
 
 
 def equations_and_design(kind, times, n=90):

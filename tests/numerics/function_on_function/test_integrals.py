@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from xfda.numerics.bases.grid import GridBasis
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.function_on_function.integrals import LAG_STEPS, Window, lag_basis
-from xfda.numerics.grid_basis import GridBasis
-from xfda.numerics.quadrature import Domain
 
 LINES = GridBasis(np.vander(np.linspace(0, 1, LAG_STEPS + 1), 2, increasing=True), np.eye(2)[None])
 """1, and the position across the window."""

@@ -9,10 +9,10 @@ from xfda.curves.fpca.contents import MODEL, score_units, suffixes_of
 from xfda.inputs.arrays import Named, labels_of
 from xfda.inputs.grids import check_units
 from xfda.inputs.new_data import NewData
-from xfda.inputs.terms import Term
+from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array
 from xfda.numerics.fpca.scores import Scoring, rebuild
-from xfda.numerics.screening import GapRule
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry
 from xfda.results.samples import apply_fit
@@ -97,7 +97,7 @@ def inverse_transform(fit: xr.Dataset, scores: xr.DataArray) -> xr.DataArray | x
         f"curves{suffix}": Entry((Along(grid),), f"{term.name} rebuilt from scores", term.units)
         for term, grid, suffix in zip(formula.curves, formula.grids, suffixes, strict=True)
     }
-    roles = [("predictor", Term(str(column.name))) for column in columns]
+    roles = [("predictor", Variable(str(column.name))) for column in columns]
     function = partial(rebuild, suffixes, positions)
     found = apply_fit(opened, columns, roles, _state(opened), function, entries)
     found = found.rename({key: t.name for key, t in zip(entries, formula.curves, strict=True)})

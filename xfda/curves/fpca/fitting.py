@@ -16,12 +16,12 @@ from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.design import Design, build_design
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.times import Duration
+from xfda.numerics.bases.splines import SplineBasis
 from xfda.numerics.blocks import Arrays
 from xfda.numerics.fpca.components import count_for
 from xfda.numerics.fpca.fitting import FpcaProcedure
 from xfda.numerics.fpca.sparse import FEWEST_CURVES
-from xfda.numerics.screening import GapRule
-from xfda.numerics.splines import SplineBasis
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
 

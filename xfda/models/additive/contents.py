@@ -6,13 +6,13 @@ from typing import Any
 
 from xfda import kernels
 from xfda.inputs.design import Formula
-from xfda.numerics import value_bases
 from xfda.numerics.additive.basis import CurveBasis, Part
 from xfda.numerics.additive.model import AdditiveModel
+from xfda.numerics.bases import values as value_bases
+from xfda.numerics.bases.grid import GridBasis
 from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
-from xfda.numerics.grid_basis import GridBasis
-from xfda.numerics.screening import GapRule
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import CLUSTERS, SCREENING, SELECTION, Contents, Fit
 from xfda.results.labels import Along, Entry
 

@@ -15,7 +15,7 @@ from xfda.models.regression import Regression, limits
 from xfda.numerics.additive import prediction
 from xfda.numerics.additive.model import AdditiveModel
 from xfda.numerics.blocks import Array
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.inference.intervals import t_quantile
 from xfda.results.labels import Entry
 from xfda.results.samples import apply_fit
 from xfda.results.summary import Summary

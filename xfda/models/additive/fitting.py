@@ -21,7 +21,7 @@ from xfda.numerics.additive.fitting import AdditiveProcedure, SurveyProcedure
 from xfda.numerics.additive.model import AdditiveModel
 from xfda.numerics.additive.tuning import Tuning
 from xfda.numerics.families import FAMILIES
-from xfda.numerics.screening import GapRule
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
 

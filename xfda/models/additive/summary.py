@@ -5,7 +5,7 @@ import xarray as xr
 from xfda.kernels import Linear
 from xfda.models.additive.contents import kernels_of, levels_of
 from xfda.numerics.families import FAMILIES
-from xfda.numerics.intervals import t_p_value
+from xfda.numerics.inference.intervals import t_p_value
 from xfda.results.format import Fit
 from xfda.results.summary import (
     Summary,

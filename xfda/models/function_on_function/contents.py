@@ -6,11 +6,11 @@ from typing import Any
 from xfda.inputs.design import Formula
 from xfda.inputs.grids import Grid
 from xfda.models.function_on_function.lags import LAG, window_of
+from xfda.numerics.bases.grid import GridBasis
 from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function.integrals import Whole
 from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.grid_basis import GridBasis
-from xfda.numerics.screening import GapRule
+from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import CLUSTERS, SCREENING, SELECTION, Contents, Fit
 from xfda.results.labels import Along, Entry
 

@@ -15,7 +15,7 @@ from xfda.models.regression import Regression, limits
 from xfda.numerics.function_on_function import prediction
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.slopes import Slope
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.inference.intervals import t_quantile
 from xfda.numerics.status import Status
 from xfda.results.labels import Along, Entry, divide_units
 from xfda.results.summary import (

@@ -21,9 +21,9 @@ from xfda.models.function_on_function.contents import (
     slope_dim,
 )
 from xfda.models.function_on_function.lags import Lags, span_of
+from xfda.numerics.bases.grid import GridBasis
 from xfda.numerics.function_on_function.fitting import CurveProcedure
 from xfda.numerics.function_on_function.integrals import lag_basis, surface_basis
-from xfda.numerics.grid_basis import GridBasis
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
 

@@ -5,9 +5,9 @@ import xarray as xr
 
 from xfda.inputs.grids import Grid, check_units
 from xfda.inputs.times import Duration, as_length
+from xfda.numerics.bases.grid import GridBasis
 from xfda.numerics.blocks import Array
 from xfda.numerics.function_on_function.integrals import Window
-from xfda.numerics.grid_basis import GridBasis
 from xfda.results.labels import described, step_units
 
 Lags = tuple[Duration, Duration]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from xfda.kernels import Gaussian, Kernel, Linear
-from xfda.numerics.arrays import vecmat
+from xfda.numerics.arrays import weighted_sum
+from xfda.numerics.bases.grid import GridBasis, grid_basis
+from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
 from xfda.numerics.blocks import Array
-from xfda.numerics.grid_basis import GridBasis, grid_basis
-from xfda.numerics.priors import TensorPrior, slices
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.survey import Extent
-from xfda.numerics.value_bases import Bumps, Chebyshev, Identity, ValueBasis
+from xfda.numerics.engine.priors import TensorPrior, slices
+from xfda.numerics.screening.extent import Extent
 
 MAX_FEATURES = 4000
 
@@ -92,10 +92,10 @@ class CurveBasis:
             for k, function in enumerate(self.functions(z)):
                 np.matmul(function, grids[k], out=out[:, rows, columns[k]])
                 if weights is not None:
-                    sums[k] += vecmat(weights[:, rows], function)
+                    sums[k] += weighted_sum(weights[:, rows], function)
             if weights is not None and self.clips and (z.min() < -1 or z.max() > 1):
-                sums[-2] += vecmat(weights[:, rows], z < -1)
-                sums[-1] += vecmat(weights[:, rows], z > 1)
+                sums[-2] += weighted_sum(weights[:, rows], z < -1)
+                sums[-1] += weighted_sum(weights[:, rows], z > 1)
         return np.moveaxis(sums, 0, -1)
 
     @property

@@ -15,10 +15,10 @@ from numpy.polynomial.chebyshev import chebvander
 from xfda.numerics.additive.basis import CurveBasis
 from xfda.numerics.additive.model import AdditiveModel
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.values import Bumps, Identity
 from xfda.numerics.blocks import Array
-from xfda.numerics.penalised import Problem
-from xfda.numerics.priors import factor
-from xfda.numerics.value_bases import Bumps, Identity
+from xfda.numerics.engine.priors import factor
+from xfda.numerics.engine.solver import Problem
 
 N_DIRECTIONS = 8
 """In each test; those of a test that has fewer are padded with zeros."""

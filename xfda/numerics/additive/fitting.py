@@ -12,13 +12,13 @@ from xfda.numerics.additive.newton import Estimate, estimate
 from xfda.numerics.additive.passes import Training
 from xfda.numerics.additive.tuning import Tuning
 from xfda.numerics.additive.uncertainty import uncertainty
-from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
+from xfda.numerics.engine.solver import MIN_DF, TRIAL_PENALTIES
 from xfda.numerics.moments import CENTRING_ERROR
-from xfda.numerics.penalised import MIN_DF, TRIAL_PENALTIES
-from xfda.numerics.screening import TALLIES, GapRule, survey_curves
+from xfda.numerics.screening.extent import Extent
+from xfda.numerics.screening.samples import TALLIES, GapRule, measure_curves
 from xfda.numerics.status import fill_in, repeated, unfitted
-from xfda.numerics.survey import Extent
 
 _EXTENT = ("mean_curve", "fences", "limits", "bulk")
 
@@ -33,7 +33,7 @@ class SurveyProcedure:
         return {}
 
     def __call__(self, samples: Samples) -> Arrays:
-        count, extents = survey_curves(samples, self.rules)
+        count, extents = measure_curves(samples, self.rules)
         found = {f"{n}_{i}": getattr(e, n) for i, e in enumerate(extents) for n in _EXTENT}
         return {"count": count, **found}
 
@@ -104,7 +104,7 @@ class AdditiveProcedure:
 
     def _survey(self, samples: Samples) -> tuple[Array, Sequence[Extent]]:
         if (known := self.survey) is None:
-            return survey_curves(samples, self.model.rules)
+            return measure_curves(samples, self.model.rules)
         curves = range(len(self.kernels))
         return known["count"], [Extent(*(known[f"{n}_{i}"] for n in _EXTENT)) for i in curves]
 
@@ -131,7 +131,7 @@ class AdditiveProcedure:
             response.cross[:, 0, 0] - CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
         )
         arrays = {
-            "coef": matvec(terms, coefficients),
+            "coef": np.matvec(terms, coefficients),
             "lam": solution.penalty / count,
             "edf": found.count - solution.df_residual,
             "sigma": np.sqrt(found.dispersion),

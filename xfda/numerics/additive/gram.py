@@ -6,11 +6,11 @@ import numpy as np
 
 from xfda.kernels import Gaussian, Linear
 from xfda.numerics.additive.basis import CurveBasis, Part, check_rank
+from xfda.numerics.bases.grid import GridBasis, grid_basis
+from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.bases.values import Bumps, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Block
-from xfda.numerics.grid_basis import GridBasis, grid_basis
-from xfda.numerics.priors import factor
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.value_bases import Bumps, Identity, ValueBasis
+from xfda.numerics.engine.priors import factor
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.additive.basis import CurveBasis
-from xfda.numerics.arrays import matvec
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.priors import Prior, slices
 from xfda.numerics.families import Family
-from xfda.numerics.priors import Prior, slices
-from xfda.numerics.screening import GapRule, Screened, screen
+from xfda.numerics.screening.samples import GapRule, Screened, screen
 
 
 @dataclass(frozen=True)
@@ -76,4 +75,4 @@ class AdditiveModel:
 
 
 def linear_predictor(rows: Array, coefficients: Array) -> Array:
-    return coefficients[:, :1] + matvec(rows[..., :-1], coefficients[:, 1:])
+    return coefficients[:, :1] + np.matvec(rows[..., :-1], coefficients[:, 1:])

@@ -10,11 +10,11 @@ import numpy as np
 
 from xfda.numerics.additive.passes import Fitness, Training
 from xfda.numerics.additive.tuning import Tuning, tuned, working_problem
-from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, Together
-from xfda.numerics.coefficients import coefficients_of
+from xfda.numerics.engine.coefficients import coefficients_of
+from xfda.numerics.engine.solver import Solution, Spectrum
 from xfda.numerics.moments import Moments
-from xfda.numerics.penalised import Solution, Spectrum
 from xfda.numerics.status import Status
 
 MAX_STEPS = 80
@@ -203,7 +203,7 @@ def _root_mean_square(moments: Moments, coefficients: Array) -> Array:
     """Of the linear predictor that these coefficients give."""
     slopes = coefficients[:, 1:]
     mean = coefficients[:, 0] + (moments.mean[:, :-1] * slopes).sum(-1)
-    squares = (matvec(moments.cross[:, :-1, :-1], slopes) * slopes).sum(-1)
+    squares = (np.matvec(moments.cross[:, :-1, :-1], slopes) * slopes).sum(-1)
     return np.sqrt(mean**2 + np.maximum(ratio(squares, moments.weight), 0))
 
 

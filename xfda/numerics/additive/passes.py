@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from xfda.numerics.additive.model import AdditiveModel, linear_predictor
-from xfda.numerics.arrays import vecmat
+from xfda.numerics.arrays import weighted_sum
 from xfda.numerics.blocks import Array, Arrays, Block, Sums, Together
 from xfda.numerics.families import Local
 from xfda.numerics.moments import Moments
-from xfda.numerics.screening import tally
+from xfda.numerics.screening.samples import tally
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ class Training:
                 )
             eta = family.start(y, given)
             local = family.starting_local(y, eta, given)
-            totals = Sums((counts, vecmat(weights, rows[..., model.n_covariates : -1]), *sums))
+            totals = Sums(
+                (counts, weighted_sum(weights, rows[..., model.n_covariates : -1]), *sums)
+            )
             ranges = (Range.of(values, used) for values in screened.curves)
             description = Together((totals, Moments.of_rows(observed[..., None], weights), *ranges))
         else:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from xfda.numerics.additive.model import AdditiveModel, linear_predictor
-from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.coefficients import Covariance
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.engine.coefficients import Covariance
+from xfda.numerics.inference.intervals import t_quantile
 
 COVARIANCE = ("xfda_prior_weights", "xfda_loadings", "xfda_vectors", "xfda_values")
 
@@ -56,6 +56,6 @@ def extrapolation(model: AdditiveModel, block: Block) -> Arrays:
     for i, (basis, values) in enumerate(zip(model.bases, block.curves, strict=True)):
         low, high = np.moveaxis(block.state[f"xfda_support_{i}"][:, None], -1, 0)
         weights = basis.domain.weights * ~np.isnan(low[:, 0])
-        outside = matvec((values < low) | (values > high), weights)
-        shares.append(ratio(outside, matvec(~np.isnan(values), weights), np.nan))
+        outside = np.matvec((values < low) | (values > high), weights)
+        shares.append(ratio(outside, np.matvec(~np.isnan(values), weights), np.nan))
     return {"extrapolation": np.max(shares, axis=0)}

@@ -13,8 +13,8 @@ from xfda.numerics.additive.model import AdditiveModel
 from xfda.numerics.additive.prediction import covariance_of
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.intervals import standard_draws
-from xfda.numerics.priors import factor, slices
+from xfda.numerics.engine.priors import factor, slices
+from xfda.numerics.inference.intervals import standard_draws
 
 _VALUES_AT_ONCE = 2**22
 

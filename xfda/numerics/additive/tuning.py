@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.additive.passes import Training
-from xfda.numerics.arrays import matvec, ratio, squared_norm
+from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Samples, Sums
-from xfda.numerics.coefficients import lifted, project
-from xfda.numerics.mixture import tune_weights
+from xfda.numerics.engine.coefficients import lifted, project
+from xfda.numerics.engine.reml import tune_weights
+from xfda.numerics.engine.solver import Problem, Solution, Spectrum
 from xfda.numerics.moments import Moments
-from xfda.numerics.penalised import Problem, Solution, Spectrum
 from xfda.numerics.search import vertex
 
 
@@ -84,6 +84,6 @@ def _left_out(
     fixed = np.concatenate([constant, covariates], axis=2)
     scores = project(work.rows, directions) * root
     leverage = squared_norm(fixed @ problem.whitener * root)[..., None] + scores**2 @ gain
-    response = (work.rows[..., -1] - matvec(fixed, flat.fixed))[..., None] * root
+    response = (work.rows[..., -1] - np.matvec(fixed, flat.fixed))[..., None] * root
     residuals = (response - scores @ effects) / np.maximum(1 - leverage, 1e-6)
     return Sums(((residuals**2).sum(1),))

@@ -8,12 +8,12 @@ import numpy as np
 from xfda.numerics.additive.curve_tests import N_DIRECTIONS, Tests, curve_tests
 from xfda.numerics.additive.newton import Estimate
 from xfda.numerics.additive.passes import Training
-from xfda.numerics.arrays import diagonal, ratio, squared_norm, vecmat
+from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums
-from xfda.numerics.coefficients import Covariance, Whitening, lifted, on_raw_columns, project
-from xfda.numerics.intervals import score_p_value, sign_flip_p_value
-from xfda.numerics.priors import slices
-from xfda.numerics.sandwich import SATURATED, ClusterSums, Correction, leverage_adjusted
+from xfda.numerics.engine.coefficients import Covariance, Whitening, lifted, on_raw_columns, project
+from xfda.numerics.engine.priors import slices
+from xfda.numerics.inference.intervals import score_p_value, sign_flip_p_value
+from xfda.numerics.inference.sandwich import SATURATED, ClusterSums, Correction, leverage_adjusted
 
 
 def uncertainty(
@@ -91,7 +91,7 @@ class _Sandwich:
     ) -> "_Sandwich":
         problem, training = estimate.solution.spectrum.problem, estimate.training
         assert training.coefficients is not None
-        scores = vecmat(problem.response, problem.features @ tests.nuisance)
+        scores = np.vecmat(problem.response, problem.features @ tests.nuisance)
         nulls = lifted(problem, tests.nuisance @ (scores[..., None] * tests.null))
         nulls[:, : 1 + problem.centre.shape[1]] += on_raw_columns(
             problem, problem.loadings[..., -1:]

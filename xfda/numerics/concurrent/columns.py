@@ -7,8 +7,8 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Sums, Together
 from xfda.numerics.concurrent.pointwise import Pointwise
-from xfda.numerics.gaps import has_gaps
 from xfda.numerics.moments import Moments, complete_cases
+from xfda.numerics.screening.gaps import has_gaps
 
 
 def predictor_columns(block: Block) -> list[Array]:

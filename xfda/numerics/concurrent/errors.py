@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics import banded
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.columns import centred_columns, combine, residuals_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
+from xfda.numerics.inference.sandwich import ClusterSums, Correction
 from xfda.numerics.moments import pointwise_products
-from xfda.numerics.sandwich import ClusterSums, Correction
 
 LAGS = (1, 2)
 

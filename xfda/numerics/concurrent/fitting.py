@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Samples
 from xfda.numerics.concurrent.columns import first_pass
 from xfda.numerics.concurrent.errors import LAGS, Coupling, Errors, model_errors, sandwich_errors
@@ -15,7 +16,6 @@ from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
 from xfda.numerics.concurrent.wild import tamed
 from xfda.numerics.moments import Moments
-from xfda.numerics.quadrature import Domain
 from xfda.numerics.status import Status, fill_in, repeated, unfitted
 
 

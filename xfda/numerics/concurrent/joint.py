@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics import banded
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
+from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.markov import Chain
-from xfda.numerics.quadrature import Domain
 from xfda.numerics.search import minimise
 
 

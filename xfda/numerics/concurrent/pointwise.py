@@ -7,8 +7,8 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.solver import COLLINEAR
 from xfda.numerics.moments import CENTRING_ERROR, Moments
-from xfda.numerics.penalised import COLLINEAR
 
 
 def sweep(matrix: Array, pivots: Iterable[int]) -> tuple[Array, Array]:

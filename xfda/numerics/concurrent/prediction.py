@@ -4,7 +4,7 @@ import numpy as np
 
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.concurrent.columns import combine, predictor_columns
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.inference.intervals import t_quantile
 
 
 def _fitted(coef: Array, block: Block) -> Array:

@@ -5,11 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Samples, Sums
 from xfda.numerics.concurrent.columns import centred_columns, combine, leverage_of, residuals_of
 from xfda.numerics.concurrent.pointwise import Pointwise, apply, sweep
-from xfda.numerics.penalised import COLLINEAR
+from xfda.numerics.engine.solver import COLLINEAR
 from xfda.numerics.search import minimise
 
 LOG_PENALTIES = np.linspace(-24, 10, 18)
@@ -89,7 +89,7 @@ class RidgePath:
         return self.integrated_gcv(self._grid(1))
 
     def integrated_gcv(self, log_penalty: Array) -> Array:
-        return matvec(self.gcv(log_penalty[..., None]), self.quadrature)
+        return np.matvec(self.gcv(log_penalty[..., None]), self.quadrature)
 
     def by_gcv(self) -> Array:
         return self._penalties(

@@ -13,8 +13,8 @@ import numpy as np
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array, Block, Samples, Statistic, Together
 from xfda.numerics.moments import Moments
-from xfda.numerics.screening import whole_curves
-from xfda.numerics.survey import Survey, without_wild
+from xfda.numerics.screening.extent import Extremes, without_wild
+from xfda.numerics.screening.samples import whole_curves
 
 SPIKE = 100.0
 """How many times the variance at one point must exceed that at three quarters of the points."""
@@ -56,7 +56,7 @@ def tamed(samples: Samples, moments: Moments, is_curve: tuple[bool, ...]) -> Tam
 
 
 def _survey(block: Block) -> Together:
-    return Together(tuple(Survey.of(values, block.weights > 0) for values in whole_curves(block)))
+    return Together(tuple(Extremes.of(values, block.weights > 0) for values in whole_curves(block)))
 
 
 def _within(

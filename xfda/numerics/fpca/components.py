@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays
-from xfda.numerics.quadrature import Domain
 
 NEGLIGIBLE = 1e-14
 """An eigenvalue below this share of the largest is rounding error."""

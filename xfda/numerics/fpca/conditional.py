@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, matvec, squared_norm
+from xfda.numerics.arrays import diagonal, squared_norm
 from xfda.numerics.blocks import Array, Block, Samples, Sums
 from xfda.numerics.fpca.components import Estimate
 
@@ -55,7 +55,7 @@ class Posterior:
         diagonal(precision)[...] += 1
         covariance = np.linalg.inv(precision)
         loads = [own @ root.T for own, root in zip(residuals, roots, strict=True)]
-        mean = matvec(covariance, np.tensordot(1 / noise, loads, 1))
+        mean = np.matvec(covariance, np.tensordot(1 / noise, loads, 1))
         misfits = [
             (squared_norm(own - seen * (mean @ root)).sum() + np.vdot(gram, covariance), seen.sum())
             for own, seen, root, gram in zip(residuals, observed, roots, grams, strict=True)

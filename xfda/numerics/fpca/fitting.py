@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.bases.splines import Modes, SplineBasis
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums, Together
+from xfda.numerics.curves.smoothing import smoothed_together
 from xfda.numerics.fpca.components import Estimate, decompose, split
 from xfda.numerics.fpca.conditional import residuals_of
 from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
-from xfda.numerics.gaps import has_gaps
 from xfda.numerics.moments import Moments
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.screening import TALLIES, GapRule, screen, tally
-from xfda.numerics.smoothing import smoothed_together
-from xfda.numerics.splines import Modes, SplineBasis
+from xfda.numerics.screening.gaps import has_gaps
+from xfda.numerics.screening.samples import TALLIES, GapRule, screen, tally
 from xfda.numerics.status import Status, repeated, unfitted
 
 MOST_DROPPED = 0.1

@@ -8,8 +8,8 @@ import numpy as np
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.fpca.components import Estimate
 from xfda.numerics.fpca.conditional import Posterior
-from xfda.numerics.gaps import has_gaps
-from xfda.numerics.screening import GapRule, screen
+from xfda.numerics.screening.gaps import has_gaps
+from xfda.numerics.screening.samples import GapRule, screen
 
 
 @dataclass(frozen=True)

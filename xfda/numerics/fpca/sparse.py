@@ -15,13 +15,13 @@ import numpy as np
 import scipy.linalg
 
 from xfda.numerics.arrays import diagonal
+from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.bases.splines import SplineBasis
 from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.curves.subsample import tickets
 from xfda.numerics.fpca.components import Estimate
 from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
-from xfda.numerics.lottery import tickets
-from xfda.numerics.quadrature import Domain
 from xfda.numerics.search import minimise
-from xfda.numerics.splines import SplineBasis
 
 FOLDS = 5
 MEAN_KNOTS = 64

@@ -8,9 +8,9 @@ import numpy as np
 
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.equations import Equations
-from xfda.numerics.intervals import score_p_value
-from xfda.numerics.priors import factor
+from xfda.numerics.inference.intervals import score_p_value
 
 N_DIRECTIONS = 24
 

@@ -15,8 +15,8 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.priors import factor
 
 ROUGH_CURVES = 24
 _ROWS_AT_ONCE = 64

@@ -11,12 +11,12 @@ import numpy as np
 
 from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums
+from xfda.numerics.engine.priors import factor
+from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.estimation import Estimate
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.products import N_NEIGHBOURS, near_products
-from xfda.numerics.penalised import Problem
-from xfda.numerics.priors import factor
-from xfda.numerics.sandwich import ClusterSums, Correction, leverage_adjusted
+from xfda.numerics.inference.sandwich import ClusterSums, Correction, leverage_adjusted
 
 
 @dataclass(frozen=True)

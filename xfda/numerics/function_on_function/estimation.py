@@ -12,11 +12,11 @@ from scipy.linalg import solve_triangular
 
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import Prior, factor
+from xfda.numerics.engine.reml import tune_weights
+from xfda.numerics.engine.solver import Criterion, Problem, Solution, Spectrum
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.mixture import tune_weights
-from xfda.numerics.penalised import Criterion, Problem, Solution, Spectrum
-from xfda.numerics.priors import Prior, factor
 
 UNIT_VARIANCE = np.ones(1)
 
@@ -167,7 +167,7 @@ def _whitened(equations: Equations, noise: Array, df: float) -> tuple[Problem, A
 
 def _influence(solution: Solution, root: Array) -> Array:
     spectrum, vectors = solution.spectrum, solution.spectrum.vectors[0]
-    gain = (vectors / (spectrum.values + solution.penalty)) @ (vectors.T @ spectrum.spread[0])
+    gain = (vectors / (spectrum.values + solution.penalty)) @ (vectors.T @ spectrum.weighted[0])
     return solve_triangular(root, gain, lower=True, trans="T").T
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
-from xfda.numerics.coefficients import on_raw_columns
+from xfda.numerics.engine.coefficients import on_raw_columns
+from xfda.numerics.engine.solver import MIN_DF, TRIAL_PENALTIES, Problem
 from xfda.numerics.function_on_function import errors
 from xfda.numerics.function_on_function.curve_tests import effect_p_values
 from xfda.numerics.function_on_function.equations import Equations
@@ -20,8 +21,7 @@ from xfda.numerics.function_on_function.estimation import (
 )
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.products import N_NEIGHBOURS, gather, near_products
-from xfda.numerics.penalised import MIN_DF, TRIAL_PENALTIES, Problem
-from xfda.numerics.screening import TALLIES, survey_curves
+from xfda.numerics.screening.samples import TALLIES, measure_curves
 from xfda.numerics.status import Status, fill_in, repeated, unfitted
 
 
@@ -54,7 +54,7 @@ class CurveProcedure:
 
     def __call__(self, samples: Samples) -> Arrays:
         model, results = self.model, repeated(self.blank(), samples.n_cells)
-        count, extents = survey_curves(samples, model.rules)
+        count, extents = measure_curves(samples, model.rules)
         results["n_obs"][:] = count
         cells = np.flatnonzero(count >= model.n_fixed + MIN_DF)
         if not len(cells):

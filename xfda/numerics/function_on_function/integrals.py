@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from xfda.numerics.bases.grid import GridBasis, grid_basis
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.grid_basis import GridBasis, grid_basis
-from xfda.numerics.quadrature import Domain
 
 SURFACE_SCALES = (0.07, 0.2, 0.8)
 STATIONARY_SCALES = (0.025, 0.08, 0.3, 1.5)

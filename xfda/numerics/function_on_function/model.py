@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from xfda.numerics.bases.grid import GridBasis
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.priors import Prior, TensorPrior, slices
 from xfda.numerics.function_on_function.integrals import Integral, Window
-from xfda.numerics.grid_basis import GridBasis
-from xfda.numerics.priors import Prior, TensorPrior, slices
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.screening import GapRule, Screened, screen, tally, whole_curves
+from xfda.numerics.screening.samples import GapRule, Screened, screen, tally, whole_curves
 
 MAX_COEFFICIENTS = 1500
 MAX_LAGGED_POINTS = 2000

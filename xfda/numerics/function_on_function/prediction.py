@@ -4,7 +4,7 @@ import numpy as np
 
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.intervals import t_quantile
+from xfda.numerics.inference.intervals import t_quantile
 
 
 def _fitted(model: CurveModel, block: Block) -> tuple[Array, Array]:

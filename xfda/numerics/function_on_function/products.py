@@ -51,7 +51,7 @@ class Products:
         span, _ = np.linalg.qr(np.concatenate([predictors, response @ self.smooth], axis=2))
         kept = span.mT @ rows
         rest = self.rest + near_products(response - span @ kept[..., -times:])
-        return Products(replace(self.moments, spread=kept), rest, self.smooth)
+        return Products(replace(self.moments, scatter=kept), rest, self.smooth)
 
     def total_squares(self) -> Array:
         """The response's (cells, times) centred sums of squares."""

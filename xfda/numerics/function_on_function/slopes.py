@@ -6,11 +6,11 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.integrals import Window
 from xfda.numerics.function_on_function.model import CurveModel
 from xfda.numerics.function_on_function.prediction import quadratic_forms
-from xfda.numerics.intervals import standard_draws
-from xfda.numerics.priors import factor
+from xfda.numerics.inference.intervals import standard_draws
 
 BAND_POINTS = 32
 """Along each side of a surface, for its band: about two for each basis function."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from xfda.numerics.arrays import matvec
 from xfda.numerics.blocks import Array
 
 
@@ -55,7 +54,7 @@ class Cholesky:
         _, start, offset = place(*np.indices((width - 1, width - 1)))
         below, own = self.root[..., 1:] / self.root[..., :1], self.root[..., 0] ** -2
         for j in reversed(range(size)):
-            column = -matvec(inverse[:, j + 1 + start, offset], below[:, j])
+            column = -np.matvec(inverse[:, j + 1 + start, offset], below[:, j])
             inverse[:, j, 1:] = column
             inverse[:, j, 0] = own[:, j] - (column * below[:, j]).sum(-1)
         return inverse[:, :size]

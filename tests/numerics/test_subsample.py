@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest
 
-from xfda.numerics.lottery import Draw, tickets
+from xfda.numerics.curves.subsample import Draw, tickets
 
 
 def gapped(n):

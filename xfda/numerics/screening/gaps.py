@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from xfda.numerics.arrays import matvec, ratio
+from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.quadrature import Domain
 
 ROUNDING = 1e-9
 """Slack on `max_missing`, so that a gap of exactly that share is filled."""
@@ -21,7 +21,7 @@ def missing_share(missing: Array, live_weights: Array) -> Array:
     `missing` is (cells, samples, points); `live_weights` (cells, points) are the quadrature
     weights, zero at the points that no curve of the cell has.
     """
-    return ratio(matvec(missing, live_weights), live_weights.sum(-1, keepdims=True), 1.0)
+    return ratio(np.matvec(missing, live_weights), live_weights.sum(-1, keepdims=True), 1.0)
 
 
 def fillable(share: Array, max_missing: float) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Sums
-from xfda.numerics.gaps import fillable, has_gaps
+from xfda.numerics.screening.gaps import fillable, has_gaps
 
 PointDepth = Callable[[Array, Array, Array], Array]
 """A value's depth, from how many lie strictly below it, strictly above it, and there in all."""

@@ -5,7 +5,7 @@ import scipy
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.screening import GapRule, screen
+from xfda.numerics.screening.samples import GapRule, screen
 
 MIN_CURVES = 5
 """Fewer curves than this say too little about what is usual."""

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from xfda.numerics.arrays import diagonal, matvec, ratio, vecmat
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.penalised import SMALLEST_PENALTY, Problem
-from xfda.numerics.priors import Prior
+from xfda.numerics.engine.priors import Prior
+from xfda.numerics.engine.solver import SMALLEST_PENALTY, Problem
 
 STEPS = 8
 OVERRELAXATION = 1.5
@@ -27,13 +27,15 @@ def tune_weights(problem: Problem, prior: Prior, dispersion: Array | None = None
     df = np.maximum(problem.df, 1)
     weights = ratio(df[:, None] / count, traces)
     for _ in range(STEPS):
-        covariance = vecmat(weights, flat).reshape(cells, size, size)
+        covariance = np.vecmat(weights, flat).reshape(cells, size, size)
         diagonal(covariance)[...] += 1
         precision = _inverse(covariance)
-        u = matvec(precision, problem.response)
+        u = np.matvec(precision, problem.response)
         noise = (u * problem.response).sum(-1) / df if dispersion is None else dispersion
-        explained = matvec(matvec(flat.reshape(cells, -1, size), u).reshape(cells, count, size), u)
-        expected = matvec(flat, precision.reshape(cells, -1)) * noise[:, None]
+        explained = np.matvec(
+            np.matvec(flat.reshape(cells, -1, size), u).reshape(cells, count, size), u
+        )
+        expected = np.matvec(flat, precision.reshape(cells, -1)) * noise[:, None]
         weights = weights * np.clip(ratio(explained, expected, 1.0), 1e-3, 1e3) ** OVERRELAXATION
         total = (weights * traces).sum(-1, keepdims=True)
         weights /= np.maximum(total * SMALLEST_PENALTY, 1)

@@ -16,7 +16,7 @@ MAX_LEVELS = 200
 
 
 @dataclass(frozen=True)
-class Term:
+class Variable:
     """A variable of a model.
 
     Attributes
@@ -35,7 +35,7 @@ class Term:
     long_name: str | None = None
 
     @classmethod
-    def of(cls, item: Named, grid: Grid | None) -> "Term":
+    def of(cls, item: Named, grid: Grid | None) -> "Variable":
         """For a numeric input."""
         long_name = item.array.attrs.get("long_name")
         return cls(item.name, item.units, grid, long_name=long_name and str(long_name))
@@ -66,7 +66,7 @@ class Term:
         return [Field(role, numeric(item), (self.grid.dim,), Numbers(self.name, resampling))]
 
 
-def categorical_term(item: Named, used: xr.Variable | None, *, baseline: bool) -> Term:
+def categorical_variable(item: Named, used: xr.Variable | None, *, baseline: bool) -> Variable:
     """Its levels are those found among the `used` samples."""
     variable = xr.Variable(item.dims, item.array.values)
     values = variable.values.ravel()
@@ -86,7 +86,7 @@ def categorical_term(item: Named, used: xr.Variable | None, *, baseline: bool) -
             f"{item.name!r} has {len(levels)} levels, and the limit is {MAX_LEVELS}. If it holds "
             "numbers, convert it; if it identifies groups, pass it as cluster=."
         )
-    return Term(item.name, levels=tuple(levels), baseline=int(baseline))
+    return Variable(item.name, levels=tuple(levels), baseline=int(baseline))
 
 
 def _as_text(values: Array | tuple) -> list[str]:

@@ -18,7 +18,7 @@ SET_ASIDE = 8
 WILD = 25.0
 """A value this many ranges beyond the range of the other curves is wild."""
 
-SPREAD = 6.0
+BULK_DEVIATIONS = 6.0
 """The bulk of the values ends at most this many standard deviations from their mean."""
 
 
@@ -45,13 +45,13 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Extremes:
     n_curves: Array
     extremes: Array
     others: Moments
 
     @classmethod
-    def of(cls, values: Array, used: Array) -> "Survey":
+    def of(cls, values: Array, used: Array) -> "Extremes":
         """From (cells, samples, points) values, of which only the `used` samples count."""
         highs, lows = (
             np.where(used, f.reduce(values, axis=-1), np.nan) for f in (np.fmax, np.fmin)
@@ -63,11 +63,11 @@ class Survey:
         weights[cells, chosen] = 0
         return cls(used.sum(-1), extremes, Moments.pointwise([values], weights[..., None]))
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: "Extremes") -> "Extremes":
         pooled = np.concatenate([self.extremes, other.extremes], axis=1)
-        kept = Survey.of(pooled, np.ones(pooled.shape[:2], bool))
+        kept = Extremes.of(pooled, np.ones(pooled.shape[:2], bool))
         others = self.others.merge(other.others).merge(kept.others)
-        return Survey(self.n_curves + other.n_curves, kept.extremes, others)
+        return Extremes(self.n_curves + other.n_curves, kept.extremes, others)
 
     def extent(self, *, trust_all: bool) -> Extent:
         """With `trust_all`, no value is wild."""
@@ -87,7 +87,9 @@ class Survey:
         limits = np.nan_to_num(limits)
         near = usual + outward / 4
         mean, deviation = _pooled(self._with(np.clip(extremes, *near.T[..., None, None])))
-        bulk = np.clip(mean[:, None] + SPREAD * deviation[:, None] * [-1, 1], *near.T[..., None])
+        bulk = np.clip(
+            mean[:, None] + BULK_DEVIATIONS * deviation[:, None] * [-1, 1], *near.T[..., None]
+        )
         return Extent(mean_curve, fences, limits, np.clip(bulk, *limits.T[..., None]))
 
     def _with(self, extremes: Array) -> Moments:
@@ -104,5 +106,5 @@ def _pooled(moments: Moments) -> tuple[Array, Array]:
     """The mean and standard deviation over all grid points."""
     count, means = moments.weight, moments.mean[..., 0]
     mean = ratio((count * means).sum(-1), count.sum(-1))
-    squares = moments.spread[..., 0, 0] + count * (means - mean[:, None]) ** 2
+    squares = moments.scatter[..., 0, 0] + count * (means - mean[:, None]) ** 2
     return mean, np.sqrt(ratio(squares.sum(-1), count.sum(-1)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.screening import GapRule, screen
+from xfda.numerics.screening.samples import GapRule, screen
 
 CANCELLATION = 1e-4
 """A squared distance below this share of the squared norms is summed again, term by term."""

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Samples
-from xfda.numerics.gaps import fill_gaps, has_gaps
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.screening import GapRule, screen, survey_curves
+from xfda.numerics.screening.gaps import fill_gaps, has_gaps
+from xfda.numerics.screening.samples import GapRule, measure_curves, screen
 
 _ROUNDING = 1e-9
 """A position within this share of a step from a grid point is that point."""
@@ -80,4 +80,4 @@ class MeanCurve:
         return {"mean_curve": np.full(len(self.rule.domain.points), np.nan)}
 
     def __call__(self, samples: Samples) -> Arrays:
-        return {"mean_curve": survey_curves(samples, [self.rule])[1][0].mean_curve}
+        return {"mean_curve": measure_curves(samples, [self.rule])[1][0].mean_curve}

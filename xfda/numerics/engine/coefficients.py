@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, matvec
+from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array
-from xfda.numerics.penalised import Problem, Solution
-from xfda.numerics.priors import Prior
+from xfda.numerics.engine.priors import Prior
+from xfda.numerics.engine.solver import Problem, Solution
 
 NEGLIGIBLE = 1e-4
 """A direction whose eigenvalue is below this share of the penalty keeps its prior variance."""
@@ -101,7 +101,7 @@ class Covariance:
         """The diagonal of `between`."""
         features, scores = self._parts(rows)
         prior = np.einsum("cnp,cnp->cn", self.prior.times(features, self.prior_weights), features)
-        return np.maximum(prior + matvec(scores**2, self.values), 0)
+        return np.maximum(prior + np.matvec(scores**2, self.values), 0)
 
     def _parts(self, rows: Array) -> tuple[Array, Array]:
         n_fixed = self.loadings.shape[1]

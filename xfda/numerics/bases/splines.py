@@ -10,8 +10,8 @@ import numpy as np
 import scipy
 from scipy.linalg import null_space, solve_triangular
 
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.quadrature import Domain
 
 MAX_KNOTS = 400
 """By default every grid point is a knot, up to this many."""

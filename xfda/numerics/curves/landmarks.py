@@ -7,10 +7,10 @@ import numpy as np
 import scipy
 
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.screening import GapRule
-from xfda.numerics.warping import completed, warped
+from xfda.numerics.curves.warping import completed, warped
+from xfda.numerics.screening.samples import GapRule
 
 _CYCLES = np.arange(-2, 3)[:, None]
 """Enough copies of a cycle's landmarks for the warp's slopes to be periodic on [0, 1]."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.quadrature import Domain
 
 EXACT = 1e-12
 """The eigenvalue, relative to the largest, below which a basis leaves a kernel's tail out."""

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Block, Samples, Together
-from xfda.numerics.gaps import fill_gaps, fillable, has_gaps, missing_share
-from xfda.numerics.quadrature import Domain
-from xfda.numerics.survey import Extent, Survey, without_wild
+from xfda.numerics.screening.extent import Extent, Extremes, without_wild
+from xfda.numerics.screening.gaps import fill_gaps, fillable, has_gaps, missing_share
 
 
 @dataclass(frozen=True)
@@ -92,25 +92,27 @@ class _Coverage:
         return _Coverage(self.seen | other.seen, np.maximum(self.largest_gap, other.largest_gap))
 
 
-def survey_curves(samples: Samples, rules: Sequence[GapRule]) -> tuple[Array, list[Extent]]:
+def measure_curves(samples: Samples, rules: Sequence[GapRule]) -> tuple[Array, list[Extent]]:
     """The number of usable samples in each cell, and the extent of each curve among them.
 
     Points that no curve has count against none, but are known only after the pass. Each block
     therefore judges by the points that it sees itself, and the pass is repeated in the rare case
     that a block was too lenient.
     """
-    found = samples.reduce(partial(_survey_block, rules, None)).parts
+    found = samples.reduce(partial(_measure_block, rules, None)).parts
     seen = [coverage.seen for coverage in found[len(rules) :]]
     for rule, coverage in zip(rules, found[len(rules) :], strict=True):
         live = coverage.seen @ rule.domain.weights
         if (coverage.largest_gap > 1 - live + live * rule.max_missing + 2e-9).any():
-            found = samples.reduce(partial(_survey_block, rules, seen)).parts
+            found = samples.reduce(partial(_measure_block, rules, seen)).parts
             break
     extents = [s.extent(trust_all=rule.trust_all) for s, rule in zip(found, rules, strict=False)]
     return found[0].n_curves, extents
 
 
-def _survey_block(rules: Sequence[GapRule], seen: Sequence[Array] | None, block: Block) -> Together:
+def _measure_block(
+    rules: Sequence[GapRule], seen: Sequence[Array] | None, block: Block
+) -> Together:
     curves, candidates = whole_curves(block), has_scalars(block)
     used, visible, gaps = candidates, [], []
     live: Array
@@ -132,7 +134,7 @@ def _survey_block(rules: Sequence[GapRule], seen: Sequence[Array] | None, block:
         _Coverage(live, (gap * used).max(-1, initial=0))
         for live, gap in zip(visible, gaps, strict=True)
     ]
-    return Together((*(Survey.of(values, used) for values in curves), *coverage))
+    return Together((*(Extremes.of(values, used) for values in curves), *coverage))
 
 
 def tally(block: Block, screened: Screened) -> tuple[Array, Array]:

@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, matvec, ratio, squared_norm, vecmat
+from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import Prior
 from xfda.numerics.moments import CENTRING_ERROR, Moments
-from xfda.numerics.priors import Prior
 from xfda.numerics.search import minimise
 from xfda.numerics.status import Status
 
@@ -100,17 +100,17 @@ class Spectrum:
     problem: Problem
     values: Array
     vectors: Array
-    spread: Array
+    weighted: Array
     """Φ P."""
     rotated: Array
     """U′ y."""
 
     @classmethod
     def of(cls, problem: Problem, prior: Prior, weights: Array) -> "Spectrum":
-        spread = prior.times(problem.features, weights)
-        values, vectors = np.linalg.eigh(spread @ problem.features.mT)
+        weighted = prior.times(problem.features, weights)
+        values, vectors = np.linalg.eigh(weighted @ problem.features.mT)
         values, vectors = np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors[..., ::-1])
-        return cls(problem, values, vectors, spread, vecmat(problem.response, vectors))
+        return cls(problem, values, vectors, weighted, np.vecmat(problem.response, vectors))
 
     def log_penalties(self, count: int = 53) -> Array:
         """A grid of log α from the smallest that is safe to one that leaves nothing."""
@@ -128,11 +128,11 @@ class Spectrum:
         df = self.problem.df[:, None]
         left = df - (1 - shrinkage).sum(-1)
         if criterion == "reml":
-            misfit = matvec(shrinkage, self.rotated**2)
+            misfit = np.matvec(shrinkage, self.rotated**2)
             fit = df * _log(misfit) if dispersion is None else misfit / dispersion[:, None]
             score = fit - np.log(shrinkage).sum(-1)
         else:
-            misfit = matvec(shrinkage**2, self.rotated**2)
+            misfit = np.matvec(shrinkage**2, self.rotated**2)
             if dispersion is None:
                 score = df * (_log(misfit) - 2 * _log(left / df))
             else:
@@ -156,22 +156,22 @@ class Spectrum:
         The features times these have the cross-products diag(values).
         """
         scale = ratio(1, np.sqrt(self.values[:, None, :count]))
-        return self.spread.mT @ self.vectors[..., :count] * scale
+        return self.weighted.mT @ self.vectors[..., :count] * scale
 
     def solve(self, penalty: Array) -> "Solution":
         shrinkage = 1 / (1 + self.values / penalty[:, None])
         residual = self.rotated * shrinkage
-        representer = matvec(self.vectors, residual / penalty[:, None])
-        penalised = vecmat(representer, self.spread)
+        representer = np.matvec(self.vectors, residual / penalty[:, None])
+        penalised = np.vecmat(representer, self.weighted)
         loadings = self.problem.loadings
         return Solution(
             spectrum=self,
             penalty=penalty,
             shrinkage=shrinkage,
-            fixed=loadings[..., -1] - matvec(loadings[..., :-1], penalised),
+            fixed=loadings[..., -1] - np.matvec(loadings[..., :-1], penalised),
             penalised=penalised,
             rss=squared_norm(residual),
-            pull=vecmat(representer * penalty[:, None], self.problem.features),
+            pull=np.vecmat(representer * penalty[:, None], self.problem.features),
             df_residual=self.problem.df - (1 - shrinkage).sum(-1),
         )
 

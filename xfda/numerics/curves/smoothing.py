@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, matvec, squared_norm
+from xfda.numerics.arrays import diagonal, squared_norm
+from xfda.numerics.bases.splines import Modes, SplineBasis
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums, Together
-from xfda.numerics.gaps import ROUNDING, has_gaps
-from xfda.numerics.lottery import Draw
+from xfda.numerics.curves.subsample import Draw
+from xfda.numerics.screening.gaps import ROUNDING, has_gaps
 from xfda.numerics.search import minimise
-from xfda.numerics.splines import Modes, SplineBasis
 
 DRAWN_VALUES = 2**14
 """Each pattern of gaps costs a decomposition, so a shared λ rests on a draw of about this many
@@ -52,7 +52,7 @@ class Energy:
     def misfit(self, lam: Array) -> tuple[Array, Array]:
         """The residual sum of squares and degrees of freedom at (..., trials) penalties."""
         removed = self.modes.removed(lam)
-        squares = matvec(removed**2, self.along) + self.beyond[..., None]
+        squares = np.matvec(removed**2, self.along) + self.beyond[..., None]
         return squares, self.count * (removed.sum(-1) + self.modes.n_unreached)
 
 
@@ -202,7 +202,7 @@ def _fillings(modes: Modes, curves: Array, gaps: Array, lam: Array) -> Array:
     system = -(at_gaps * kept[:, None]) @ at_gaps.mT
     diagonal(system)[...] += 1 + 1e-15
     # The solution for a column of ones measures the norm of the inverse.
-    right = np.stack([matvec(at_gaps, components * kept), np.ones(gaps.shape)], axis=-1)
+    right = np.stack([np.matvec(at_gaps, components * kept), np.ones(gaps.shape)], axis=-1)
     try:
         solution = np.linalg.solve(system, right)
     except np.linalg.LinAlgError:

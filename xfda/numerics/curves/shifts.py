@@ -11,11 +11,11 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums
-from xfda.numerics.gaps import has_gaps
-from xfda.numerics.screening import GapRule, survey_curves
+from xfda.numerics.curves.warping import Reading, bridged, completed, warped
+from xfda.numerics.screening.extent import without_wild
+from xfda.numerics.screening.gaps import has_gaps
+from xfda.numerics.screening.samples import GapRule, measure_curves
 from xfda.numerics.search import vertex
-from xfda.numerics.survey import without_wild
-from xfda.numerics.warping import Reading, bridged, completed, warped
 
 MAX_PASSES = 20
 
@@ -95,7 +95,7 @@ class Procrustes:
 
     def __call__(self, samples: Samples) -> Arrays:
         domain = self.search.rule.domain
-        n_curves, (extent,) = survey_curves(samples, [self.search.rule])
+        n_curves, (extent,) = measure_curves(samples, [self.search.rule])
         templates = extent.mean_curve.copy()
         moving = np.flatnonzero(n_curves)
         for _ in range(MAX_PASSES):

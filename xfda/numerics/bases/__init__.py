@@ -1,0 +1,1 @@
+"""Functions on a grid and of a value, from which terms build their features."""

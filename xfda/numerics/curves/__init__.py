@@ -1,0 +1,1 @@
+"""Operations on curves themselves: smoothing, depth, registration, products."""

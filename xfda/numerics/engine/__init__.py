@@ -1,0 +1,1 @@
+"""From terms to coefficients: the design, priors, the solver, tuning and Newton's method."""

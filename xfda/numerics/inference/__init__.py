@@ -1,0 +1,1 @@
+"""Errors, bands and tests. Every regression uses these, and supplies only its scores."""
