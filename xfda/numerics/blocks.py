@@ -119,3 +119,20 @@ class SomeCells:
 
 def _of_cells(statistic: Callable[[Block], Statistic], cells: Array, block: Block) -> Statistic:
     return statistic(block.select(cells))
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A statistic with named fields. Arrays merge by addition, and statistics as they do alone."""
+
+    def merge(self, other: Self) -> Self:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(_merged(mine, theirs) for mine, theirs in pairs))
+
+
+def _merged(mine: Any, theirs: Any) -> Any:
+    if isinstance(mine, tuple):
+        return tuple(_merged(*pair) for pair in zip(mine, theirs, strict=True))
+    if mine is None:
+        return None
+    return mine.merge(theirs) if hasattr(mine, "merge") else mine + theirs
