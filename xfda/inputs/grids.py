@@ -12,6 +12,7 @@ from xfda.inputs.times import Clock, Duration, as_length, is_times
 from xfda.inputs.values import Resampling
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
+from xfda.numerics.interpolation import Interpolation
 
 _FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
@@ -129,24 +130,19 @@ class Grid:
                 f"The grid of {name!r} covers {other.describe()} along {self.dim!r}, but the fit "
                 f"needs {self.describe()}. Supply curves over that whole range, or refit on theirs."
             )
-        right = np.clip(np.searchsorted(source, target), 1, len(source) - 1)
-        left = right - 1
-        gap = source[right] - source[left]
-        share = (target - source[left]) / gap
-        # A point that both grids have is copied, so that a gap beside it does not spread.
-        left = np.where(source[right] - target <= slack, right, left)
-        right = np.where(target - source[left] <= slack, left, right)
+        found = Interpolation.at(source, target)
+        # A point that both grids have is copied, so that a gap beside it does not widen.
+        left = np.where(source[found.right] - target <= slack, found.right, found.left)
+        right = np.where(target - source[left] <= slack, left, found.right)
         steps = np.pad(np.diff(target), 1)
-        coarseness = np.where(
-            left == right, 0, (gap - 4 * slack) / np.maximum(steps[1:], steps[:-1])
-        )
+        coarseness = (source[right] - source[left] - 4 * slack) / np.maximum(steps[1:], steps[:-1])
         if coarseness.max() > 2:
             raise ValueError(
                 f"The grid of {name!r} is up to {coarseness.max():.3g} times as coarse along "
                 f"{self.dim!r} as the fit's, and at most 2 can be interpolated. Supply finer "
                 "curves that cover the domain, or refit on the coarser grid."
             )
-        return Resampling(order[left], order[right], share)
+        return Resampling(order[left], order[right], found.share)
 
     def describe(self) -> str:
         labels = self.numbers if self.coordinate is None else plain_labels(self.coordinate)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from xfda.inputs.arrays import Named
 from xfda.numerics.blocks import Array
+from xfda.numerics.interpolation import Interpolation
 
 FILL_VALUE = 1e30
 """From here up, a value is taken for a missing-value marker that was never declared."""
@@ -22,10 +23,9 @@ class Resampling:
     share: Array | float = 0.0
 
     def __call__(self, values: Array) -> Array:
-        left = np.take(values, self.left, axis=-1)
         if self.right is None:
-            return left
-        return left + (np.take(values, self.right, axis=-1) - left) * self.share
+            return np.take(values, self.left, axis=-1)
+        return Interpolation(self.left, self.right, np.asarray(self.share))(values)
 
 
 @dataclass(frozen=True)

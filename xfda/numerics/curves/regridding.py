@@ -9,6 +9,8 @@ from functools import partial
 
 import numpy as np
 
+from xfda.numerics.interpolation import Interpolation
+
 # Values handled at a time, so that the temporaries stay in the cache.
 _BLOCK_SIZE = 2**15
 
@@ -53,18 +55,21 @@ def _linear(points: np.ndarray, values: np.ndarray, grid: np.ndarray) -> np.ndar
     starts_run = np.diff(points, prepend=np.nan) != 0
     run = np.cumsum(starts_run) - 1
     means = (np.bincount(run, values.ravel()) / np.bincount(run))[run]
-    below, above, share = _bracket(points, grid)
+    found = _bracket(points, grid)
+    start = means[found.left]
     with np.errstate(invalid="ignore"):  # Infinite values pass through, for the models to refuse.
-        between = (1 - share) * means[below] + share * means[above]
-    return np.where(share == 0, means[below], between)
+        return np.where(
+            (found.share == 0) | (np.isinf(start) & (found.share > 0)), start, found(means)
+        )
 
 
 def _nearest(
     points: np.ndarray, values: np.ndarray, grid: np.ndarray, missing: np.ndarray
 ) -> np.ndarray:
     points, values = _sort(points, values)
-    below, above, share = _bracket(points, grid)
-    return np.where(np.isnan(share), missing, values.take(np.where(share > 0.5, above, below)))
+    found = _bracket(points, grid)
+    nearest = np.where(found.share > 0.5, found.right, found.left)
+    return np.where(np.isnan(found.share), missing, values.take(nearest))
 
 
 def _sort(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,11 +79,8 @@ def _sort(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.take_along_axis(points, order, -1), np.take_along_axis(values, order, -1)
 
 
-def _bracket(points: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the flat indices of the points on either side of each grid point, both sorted.
-
-    The third array is the share of the way from one to the other: NaN outside the curve.
-    """
+def _bracket(points: np.ndarray, grid: np.ndarray) -> Interpolation:
+    """From the flattened curves to the grid, both sorted. The share is NaN outside a curve."""
     n_curves, n_points = points.shape
     curve = np.arange(n_curves)[:, None]
     # Searching the one grid for all points, and counting, stands in for a search in each curve.
@@ -91,4 +93,4 @@ def _bracket(points: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarr
     low, high = points.take(below), points.take(above)
     share = np.where(grid == low, 0.0, np.nan)
     np.divide(grid - low, high - low, out=share, where=high > low)
-    return below, above, share
+    return Interpolation(below, above, share)

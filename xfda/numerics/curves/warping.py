@@ -7,6 +7,7 @@ import numpy as np
 
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Samples
+from xfda.numerics.interpolation import Interpolation
 from xfda.numerics.screening.gaps import fill_gaps, has_gaps
 from xfda.numerics.screening.samples import GapRule, measure_curves, screen
 
@@ -22,21 +23,15 @@ class Reading:
     at: Array
 
     @cached_property
-    def _neighbours(self) -> tuple[Array, Array, Array]:
+    def _interpolation(self) -> Interpolation:
         points, at = self.domain.points, self.at
         if self.domain.periodic:
             points, at = np.append(points, 1.0), at - np.floor(at)
-        index = np.interp(at, points, np.arange(len(points)))
-        left, right = (index + _ROUNDING).astype(int), np.ceil(index - _ROUNDING).astype(int)
-        return left, right, index - left
+        return Interpolation.at(points, at, _ROUNDING)
 
     def __call__(self, values: Array) -> Array:
         """Read one curve at all positions, or each of (..., points) curves at its own row."""
-        left, right, share = self._neighbours
-        closed = np.concatenate([values, values[..., :1]], axis=-1)
-        first = np.arange(0, closed.size, closed.shape[-1]).reshape(*closed.shape[:-1], 1)
-        start = closed.take(first + left)
-        return start + (closed.take(first + right) - start) * share
+        return self._interpolation.by_row(np.concatenate([values, values[..., :1]], axis=-1))
 
     def inside(self) -> Array:
         """1 within the domain, falling to 0 over one step beyond either end."""

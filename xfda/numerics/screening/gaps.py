@@ -5,6 +5,7 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
+from xfda.numerics.interpolation import Interpolation
 
 ROUNDING = 1e-9
 """Slack on `max_missing`, so that a gap of exactly that share is filled."""
@@ -57,5 +58,5 @@ def _interpolate_rows(rows: Array, domain: Domain) -> Array:
     before = np.where(leading, last if domain.periodic else first, before)
     after = np.where(trailing, first if domain.periodic else last, after)
     start, stop = domain.points[before] - leading, domain.points[after] + trailing
-    left, right = np.take_along_axis(rows, before, -1), np.take_along_axis(rows, after, -1)
-    return np.nan_to_num(left + (right - left) * ratio(domain.points - start, stop - start))
+    share = ratio(domain.points - start, stop - start)
+    return np.nan_to_num(Interpolation(before, after, share).by_row(rows))
