@@ -40,11 +40,6 @@ class Modes:
     roughness: Array
     coefficients: Array
 
-    @property
-    def n_unreached(self) -> int:
-        """The dimension of what no spline can fit on these points."""
-        return self.values.shape[0] - self.values.shape[1]
-
     def kept(self, lam: Array | float) -> Array:
         """(..., modes): the share of each mode that penalties (...) leave in the fit."""
         return 1 / (1 + np.multiply.outer(lam, self.roughness))

@@ -5,29 +5,31 @@ Curves that are observed at the same points share one diagonal form, which price
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from xfda.numerics.arrays import diagonal, squared_norm
 from xfda.numerics.bases.splines import Modes, SplineBasis
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums, Together
-from xfda.numerics.curves.subsample import Draw
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, Totals
+from xfda.numerics.criteria import ResidualSums
+from xfda.numerics.curves.subsample import Subsample
 from xfda.numerics.screening.gaps import ROUNDING, has_gaps
 from xfda.numerics.search import minimise
 
-DRAWN_VALUES = 2**14
-"""Each pattern of gaps costs a decomposition, so a shared λ rests on a draw of about this many
-values from the curves with gaps, and on all the others."""
+SUBSAMPLE_VALUES, SUBSAMPLE_CURVES = 2**14, 32
+"""Each pattern of gaps costs a decomposition, so a shared λ rests on the complete curves and a
+subsample of the others: about this many values, but enough curves that no single one decides."""
 
 IMPUTED_SHARE = 0.75
 """A curve that lacks more of its points is quicker to decompose than to impute."""
 
 ILL_CONDITIONED = 1e8
+"""An inverse of this norm costs half the digits of a float64."""
 
 
 @dataclass(frozen=True)
-class Energy:
+class SumsOfSquares:
     """What GCV needs of `count` curves on the same points, batched over leading axes.
 
     `along` (..., modes) and `beyond` (...) are sums of squares along the modes and outside them.
@@ -39,34 +41,33 @@ class Energy:
     count: float
 
     @classmethod
-    def of(cls, modes: Modes, curves: Array, weight: float = 1.0) -> "Energy":
+    def of(cls, modes: Modes, curves: Array, weight: float = 1.0) -> "SumsOfSquares":
         """Pooled over the samples of (..., samples, points) curves, each counted `weight` times."""
         components = curves.reshape(-1, curves.shape[-1]) @ modes.values
         components = components.reshape(*curves.shape[:-1], components.shape[-1])
         beyond = np.zeros(curves.shape[:-2])
-        if modes.n_unreached:
+        if modes.values.shape[0] > modes.values.shape[1]:
             beyond = squared_norm(curves - components @ modes.values.T).sum(-1)
         along = np.einsum("...nk,...nk->...k", components, components)
         return cls(modes, weight * along, weight * beyond, weight * curves.shape[-2])
 
-    def misfit(self, lam: Array) -> tuple[Array, Array]:
-        """The residual sum of squares and degrees of freedom at (..., trials) penalties."""
-        removed = self.modes.removed(lam)
-        squares = np.matvec(removed**2, self.along) + self.beyond[..., None]
-        return squares, self.count * (removed.sum(-1) + self.modes.n_unreached)
+    def residuals(self, lam: Array) -> ResidualSums:
+        """At (..., trials) penalties."""
+        n_points = len(self.modes.values)
+        one = ResidualSums.of(self.modes.removed(lam), self.along, n_points, self.beyond)
+        return ResidualSums(one.rss, self.count * one.df, self.count * one.n)
 
 
-def gcv_penalty(energies: Sequence[Energy]) -> Array:
+def gcv_penalty(groups: Sequence[SumsOfSquares]) -> Array:
     """The λ that minimises Σ RSS / (Σ residual degrees of freedom)²."""
-    energies = [energy for energy in energies if energy.count] or energies
-    roughness = np.concatenate([energy.modes.roughness for energy in energies])
+    groups = [group for group in groups if group.count] or groups
+    roughness = np.concatenate([group.modes.roughness for group in groups])
     roughness = roughness[roughness > 0] if roughness.any() else np.ones(1)
 
     def score(log_lam: Array) -> Array:
-        misfits = [energy.misfit(np.exp(log_lam)) for energy in energies]
-        squares, df = (np.maximum(sum(part), 1e-300) for part in zip(*misfits, strict=True))
-        return np.log(squares) - 2 * np.log(df)
+        return reduce(ResidualSums.merge, (g.residuals(np.exp(log_lam)) for g in groups)).log_gcv()
 
+    # From keeping 99.9% of the roughest mode to keeping 0.01% of the smoothest penalised one.
     trials = np.linspace(np.log(1e-3 / roughness.max()), np.log(1e4 / roughness.min()), 48)
     best = np.clip(score(trials).argmin(-1), 1, len(trials) - 2)
     return np.exp(minimise(score, trials[best[..., None] + np.arange(-1, 2)]))
@@ -92,19 +93,30 @@ class SharedPenalty:
         return {"lam": np.array(1.0), "edf": np.array(np.nan)}
 
     def __call__(self, samples: Samples) -> Arrays:
-        found = samples.reduce(partial(_gather, self.modes, self.basis.n_free))
-        sums, *draws = found.parts
+        found = samples.reduce(partial(_gcv_sums, self.modes, self.basis.n_free))
         lam = np.empty(samples.n_cells)
-        for cell, draw in enumerate(draws):
-            energies = [Energy(self.modes, *(part[cell] for part in sums.parts))]
-            for observed, rows in _patterns(draw.curves, self.basis.n_free):
-                curves, weight = draw.curves[rows][:, observed], draw.count / len(draw.curves)
-                energies.append(Energy.of(self.basis.modes(observed), curves, weight))
-            lam[cell] = gcv_penalty(energies)
+        for cell, gapped in enumerate(found.gapped):
+            groups = [
+                SumsOfSquares(self.modes, found.along[cell], found.beyond[cell], found.count[cell])
+            ]
+            for observed, rows in _patterns(gapped.curves, self.basis.n_free):
+                curves, weight = gapped.curves[rows][:, observed], gapped.count / len(gapped.curves)
+                groups.append(SumsOfSquares.of(self.basis.modes(observed), curves, weight))
+            lam[cell] = gcv_penalty(groups)
         return {"lam": lam, "edf": self.modes.kept(lam).sum(-1)}
 
 
-def _gather(modes: Modes, n_free: int, block: Block) -> Together:
+@dataclass(frozen=True)
+class _GcvSums(Totals):
+    """For each cell, the `SumsOfSquares` of its complete curves and a subsample of the others."""
+
+    along: Array
+    beyond: Array
+    count: Array
+    gapped: tuple[Subsample, ...]
+
+
+def _gcv_sums(modes: Modes, n_free: int, block: Block) -> _GcvSums:
     (curves,) = block.curves
     n_points = curves.shape[-1]
     complete, gapped = np.ones(block.shape, bool), [np.empty((0, n_points))] * len(curves)
@@ -114,9 +126,12 @@ def _gather(modes: Modes, n_free: int, block: Block) -> Together:
         informative = ~complete & (count > n_free)
         gapped = [cell[rows] for cell, rows in zip(curves, informative, strict=True)]
         curves = np.where(complete[..., None], curves, 0.0)
-    energy, size = Energy.of(modes, curves), max(DRAWN_VALUES // n_points, 32)
-    sums = Sums((energy.along, energy.beyond, complete.sum(-1)))
-    return Together((sums, *(Draw.of(cell, size) for cell in gapped)))
+    squares, size = (
+        SumsOfSquares.of(modes, curves),
+        max(SUBSAMPLE_VALUES // n_points, SUBSAMPLE_CURVES),
+    )
+    subsamples = tuple(Subsample.of(cell, size) for cell in gapped)
+    return _GcvSums(squares.along, squares.beyond, complete.sum(-1), subsamples)
 
 
 @dataclass(frozen=True)
@@ -188,6 +203,7 @@ class Smoother:
         most = min(IMPUTED_SHARE * n_points, n_modes, n_points - self.basis.n_free)
         for count in np.unique(counts[(counts > 0) & (counts <= most)]):
             same = np.flatnonzero(counts == count)
+            # Batches of 2¹⁹ values keep the temporaries to 4 MB each.
             for rows in np.array_split(same, -(-len(same) * count * n_modes // 2**19)):
                 gaps = np.nonzero(missing[rows])[1].reshape(len(rows), count)
                 filled[rows[:, None], gaps] = _fillings(self.modes, curves[rows], gaps, lam[rows])
@@ -213,7 +229,7 @@ def _fillings(modes: Modes, curves: Array, gaps: Array, lam: Array) -> Array:
 
 def _smoothed(modes: Modes, read: Array, curves: Array, lam: Array | None) -> Array:
     if lam is None:
-        lam = gcv_penalty([Energy.of(modes, curves[:, None])])
+        lam = gcv_penalty([SumsOfSquares.of(modes, curves[:, None])])
     if lam.min() == lam.max():
         return np.linalg.multi_dot([curves, modes.values * modes.kept(lam[0]), read.T])
     return (curves @ modes.values * modes.kept(lam)) @ read.T
@@ -221,5 +237,5 @@ def _smoothed(modes: Modes, read: Array, curves: Array, lam: Array | None) -> Ar
 
 def smoothed_together(modes: Modes, curves: Array) -> Array:
     """(samples, points) curves without gaps, smoothed with the one λ that GCV picks."""
-    lam = gcv_penalty([Energy.of(modes, curves)])
+    lam = gcv_penalty([SumsOfSquares.of(modes, curves)])
     return _smoothed(modes, modes.values, curves, lam[None])

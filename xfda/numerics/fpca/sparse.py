@@ -18,7 +18,7 @@ from xfda.numerics.arrays import diagonal
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import SplineBasis
 from xfda.numerics.blocks import Array, Block, Samples, Sums
-from xfda.numerics.curves.subsample import tickets
+from xfda.numerics.curves.subsample import uniform_hash
 from xfda.numerics.fpca.components import Estimate
 from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
 from xfda.numerics.search import minimise
@@ -94,8 +94,8 @@ def estimate_sparse(
 
 def _folds(block: Block) -> Array:
     """(folds, samples) flags."""
-    drawn = sum(tickets(curves[0]) for curves in block.curves)
-    return np.floor(drawn * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
+    hashes = sum(uniform_hash(curves[0]) for curves in block.curves)
+    return np.floor(hashes * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
 
 
 def _point_sums(levels: Sequence[float], block: Block) -> Sums:
