@@ -8,13 +8,13 @@ from xfda.chunked.mapping import Output, allocate
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Piece, Table, runs, tiles
 from xfda.chunked.threads import run_threaded, single_threaded_blas, task_values
-from xfda.numerics.blocks import Arrays, Block, Sums
+from xfda.numerics.blocks import Arrays, Block, Totals
 
 
 def sum_samples(
-    table: Table, statistic: Callable[[Block], Sums], outputs: Mapping[str, Output]
+    table: Table, statistic: Callable[[Block], Totals], outputs: Mapping[str, Output]
 ) -> dict[str, Any]:
-    """Add up a statistic whose parts are (cells, *core) arrays, one for each output, in order.
+    """Add up a statistic whose fields are (cells, *core) arrays, named as the outputs are.
 
     The results have the shape (*cell dims, *core), and are lazy if the table is. The statistic
     must pickle.
@@ -45,15 +45,15 @@ def sum_samples(
 
 
 def _sum_piece(
-    statistic: Callable[[Block], Sums], outputs: Mapping[str, Output], piece: Piece
+    statistic: Callable[[Block], Totals], outputs: Mapping[str, Output], piece: Piece
 ) -> Arrays:
     """The sums, with an axis of length 1 for each sample dim."""
     sums = allocate(outputs, (piece.n_cells,))
     if piece.n_cells and piece.n_samples:
         cell_values = piece.n_samples * piece.values_each(state=False)
         for cells in runs(piece.n_cells, max(BLOCK_VALUES // cell_values, 1)):
-            parts = piece.reduce(statistic, cells).parts
-            for values, part in zip(sums.values(), parts, strict=True):
-                values[cells] = part
+            found = piece.reduce(statistic, cells)
+            for name, values in sums.items():
+                values[cells] = getattr(found, name)
     shape = piece.cell_shape + (1,) * len(piece.sample_shape)
     return {name: values.reshape(shape + values.shape[1:]) for name, values in sums.items()}

@@ -14,7 +14,7 @@ from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
 from xfda.numerics.curves.outliers import (
     MIN_CURVES,
-    N_MEASURES,
+    Measures,
     judge,
     measure_departures,
     point_medians,
@@ -109,7 +109,7 @@ def _measures(collection: Collection, max_missing: float) -> Field:
         map_samples(collection.by_point(), point_medians, {"median": Output()})["median"]
     )
     precision = float(np.finfo(dtype if dtype == np.float32 else float).eps)
-    core: dict[Hashable, int] = {"xfda_measure": N_MEASURES}
+    core: dict[Hashable, int] = {"xfda_measure": len(Measures._fields)}
     found = map_samples(
         table.with_fields(collection.state("median", medians[..., grid.order])),
         partial(measure_departures, GapRule(grid.domain, max_missing), precision),

@@ -8,8 +8,9 @@ import numpy as np
 
 from xfda.curves.products import norm_units
 from xfda.inputs.design import Formula
-from xfda.numerics.blocks import Arrays
+from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.fpca.components import split
+from xfda.numerics.fpca.scores import Components
 from xfda.results.format import SCREENING, Contents
 from xfda.results.labels import Along, Entry, multiply_units, raise_units
 
@@ -68,10 +69,26 @@ def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: 
     return Contents(MODEL, entries, {}, {"component": np.arange(1, count + 1)}, options)
 
 
+def components_in(suffixes: Iterable[str], block: Block) -> list[Components]:
+    """Each variable's part of the fit that is a block's state."""
+    state, absent = block.state, np.empty(0)
+    return [
+        Components(
+            state[f"mean_curve{suffix}"],
+            state[f"eigenfunctions{suffix}"],
+            np.reshape(state.get(f"scale{suffix}", 1.0), (-1, 1, 1)),
+            state.get(f"xfda_factors{suffix}", absent),
+            state.get(f"noise_variance{suffix}", absent),
+        )
+        for suffix in suffixes
+    ]
+
+
 def by_variable(formula: Formula, arrays: Arrays, count: int) -> Arrays:
     """The first `count` components of a procedure's results, under the fit's names."""
     arrays = arrays | {
         "eigenfunctions": arrays["eigenfunctions"][..., :count, :].copy(),
+        "xfda_factors": arrays["covariance_root"],
         **{name: arrays[name][..., :count] for name in ("eigenvalues", "explained_variance_ratio")},
     }
     domains = [grid.domain for grid in formula.grids]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from xfda.curves.fpca.contents import MODEL, score_units, suffixes_of
+from xfda.curves.fpca.contents import MODEL, components_in, score_units, suffixes_of
 from xfda.inputs.arrays import Named, labels_of
 from xfda.inputs.grids import check_units
 from xfda.inputs.new_data import NewData
@@ -49,7 +49,7 @@ def transform(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     scoring = Scoring(
         tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
         tuple(grid.length for grid in formula.grids),
-        suffixes_of(formula),
+        partial(components_in, suffixes_of(formula)),
     )
     state = _state(opened, "noise_variance", "xfda_factors")
     entry = Entry(("component",), "score", score_units(formula, opened.options["scale"]))
@@ -94,11 +94,11 @@ def inverse_transform(fit: xr.Dataset, scores: xr.DataArray) -> xr.DataArray | x
         for i in range(len(positions))
     ]
     entries = {
-        f"curves{suffix}": Entry((Along(grid),), f"{term.name} rebuilt from scores", term.units)
-        for term, grid, suffix in zip(formula.curves, formula.grids, suffixes, strict=True)
+        f"curves_{i}": Entry((Along(grid),), f"{term.name} rebuilt from scores", term.units)
+        for i, (term, grid) in enumerate(zip(formula.curves, formula.grids, strict=True))
     }
     roles = [("predictor", Variable(str(column.name))) for column in columns]
-    function = partial(rebuild, suffixes, positions)
+    function = partial(rebuild, partial(components_in, suffixes), positions)
     found = apply_fit(opened, columns, roles, _state(opened), function, entries)
     found = found.rename({key: t.name for key, t in zip(entries, formula.curves, strict=True)})
     return found if len(suffixes) > 1 else found[formula.curves[0].name]

@@ -112,7 +112,8 @@ def fpca(
     is_share = not isinstance(n_components, Integral)
     if is_share and table.n_cells > 1:
         # All the eigenfunctions of all cells may be as large as the data, so count them first.
-        spectra = solve_cells(table, replace(procedure, omitted=("eigenfunctions", "xfda_factors")))
+        omitted = ("eigenfunctions", "covariance_root")
+        spectra = solve_cells(table, replace(procedure, omitted=omitted))
         count = count_for(n_components, spectra["explained_variance_ratio"])
         procedure = replace(procedure, count=count)
     arrays = solve_cells(table, procedure)

@@ -1,11 +1,12 @@
 """Depths that are integrals of a function of each value's rank at its grid point."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block, Sums
+from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.screening.gaps import fillable, has_gaps
 
 PointDepth = Callable[[Array, Array, Array], Array]
@@ -28,10 +29,17 @@ def integrated(below: Array, above: Array, count: Array) -> Array:
 POINT_DEPTHS: dict[str, PointDepth] = {"modified_band": modified_band, "integrated": integrated}
 
 
-def depth_sums(point_depth: PointDepth, block: Block) -> Sums:
-    """Over some grid points: each curve's Σ weight · depth, the weight it lacks, and all weight.
+@dataclass(frozen=True)
+class DepthSums(Totals):
+    """Over some grid points: each curve's Σ weight · depth, the weight it lacks, and all weight."""
 
-    The block's samples are the grid points, with "values" (cells, points, *curves) and their
+    total: Array
+    lacking: Array
+    live: Array
+
+
+def depth_sums(point_depth: PointDepth, block: Block) -> DepthSums:
+    """The block's samples are the grid points, with "values" (cells, points, *curves) and their
     quadrature weights. A point with fewer than two values ranks nothing, and has no weight.
     """
     n_cells, n_points, *shape = block.named["values"].shape
@@ -65,7 +73,7 @@ def depth_sums(point_depth: PointDepth, block: Block) -> Sums:
         sums = np.bincount(order.ravel(), (weights * depths).ravel(), total.size)
         total += sums.reshape(total.shape)
         live += weights.sum((1, 2))
-    return Sums((total.reshape(n_cells, *shape), lacking.reshape(n_cells, *shape), live))
+    return DepthSums(total.reshape(n_cells, *shape), lacking.reshape(n_cells, *shape), live)
 
 
 def _tie_bounds(rises: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """Measuring how each curve departs from the median curve, and judging those measures."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -10,14 +12,20 @@ from xfda.numerics.screening.samples import GapRule, screen
 MIN_CURVES = 5
 """Fewer curves than this say too little about what is usual."""
 
-N_MEASURES = 4
-"""A curve's level, swing and roughness, and the rounding error that they may carry."""
-
 FALSE_ALARM = 0.05
 """The nominal chance that the default threshold flags any curve of a clean Gaussian sample."""
 
 _MAD_EFFICIENCY = 0.3675
 """The degrees of freedom that each Gaussian value gives its median absolute deviation."""
+
+
+class Measures(NamedTuple):
+    """How each curve departs from the median, and the rounding error that this may carry."""
+
+    level: Array
+    swing: Array
+    roughness: Array
+    rounding: Array
 
 
 def median(values: Array) -> Array:
@@ -34,7 +42,7 @@ def point_medians(block: Block) -> Arrays:
 
 
 def measure_departures(rule: GapRule, precision: float, block: Block) -> Arrays:
-    """(cells, samples, N_MEASURES) from the state "median"; NaN for a curve that is not usable.
+    """(cells, samples, Measures) from the state "median"; NaN for a curve that is not usable.
 
     `precision` is the relative rounding error of the stored values.
     """
@@ -51,27 +59,26 @@ def measure_departures(rule: GapRule, precision: float, block: Block) -> Arrays:
     squared_steps = squared_norm(steps)
     if rule.domain.periodic:
         squared_steps += (departure[..., 0] - departure[..., -1]) ** 2
-    measures = [
-        level[..., 0],
-        np.sqrt(departure**2 @ weights)[..., 0],
-        np.sqrt(squared_steps / departure.shape[-1]),
-        4 * precision * np.abs(values).max(-1),
-    ]
+    measures = Measures(
+        level=level[..., 0],
+        swing=np.sqrt(departure**2 @ weights)[..., 0],
+        roughness=np.sqrt(squared_steps / departure.shape[-1]),
+        # A step between two departures combines four rounded values.
+        rounding=4 * precision * np.abs(values).max(-1),
+    )
     return {"measures": np.where(screened.usable[..., None], np.stack(measures, -1), np.nan)}
 
 
 def judge(threshold: float | None, block: Block) -> Arrays:
-    """Scores and flags from each cell's "measures", (cells, 1, *curves, N_MEASURES)."""
+    """Scores and flags from each cell's "measures", (cells, 1, *curves, Measures)."""
     measures = block.named["measures"]
-    level, swing, roughness, rounding = np.moveaxis(
-        measures.reshape(len(measures), -1, N_MEASURES), -1, 0
-    )
-    count = np.count_nonzero(~np.isnan(level), axis=-1, keepdims=True)
-    rounding = rounding + median(rounding)
+    each = Measures(*np.moveaxis(measures, -1, 0).reshape(len(Measures._fields), len(measures), -1))
+    count = np.count_nonzero(~np.isnan(each.level), axis=-1, keepdims=True)
+    rounding = each.rounding + median(each.rounding)
     # Swing and roughness are roots of χ²-like sums, and their own roots are nearly Gaussian.
-    roots = (np.sqrt(_without_rounding(measure, rounding)) for measure in (swing, roughness))
+    roots = (np.sqrt(_without_rounding(m, rounding)) for m in (each.swing, each.roughness))
     shape = np.maximum(*(_robust_score(root, count, skewed=True) for root in roots))
-    magnitude = _robust_score(_without_rounding(level, rounding), count, skewed=False)
+    magnitude = _robust_score(_without_rounding(each.level, rounding), count, skewed=False)
     limit = default_threshold(count) if threshold is None else np.full(count.shape, threshold)
     too_far, misshapen = np.abs(magnitude) > limit, shape > limit
     found = {

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
 from xfda.numerics.curves.warping import Reading, bridged, completed, warped
 from xfda.numerics.screening.extent import without_wild
 from xfda.numerics.screening.gaps import has_gaps
@@ -105,22 +105,28 @@ class Procrustes:
             statistic = partial(
                 _aligned_sums, self.search, extent.mean_curve[moving], extent.fences[moving], before
             )
-            total, count, shift, n_shifts = SomeCells(samples, moving).reduce(statistic).parts
+            sums = SomeCells(samples, moving).reduce(statistic)
             # Any common shift fits as well, so the template is put where the shifts average zero.
-            centred = Reading(domain, domain.points - ratio(shift, n_shifts)[:, None])
-            after = centred(bridged(ratio(total, count, np.nan), domain))
+            centred = Reading(domain, domain.points - ratio(sums.shifts, sums.n_shifts)[:, None])
+            after = centred(bridged(ratio(sums.values, sums.n_values, np.nan), domain))
             templates[moving] = np.where(np.isnan(before), np.nan, after)
             change = np.fmax.reduce(np.abs(after - before), axis=-1)
             moving = moving[change > TOLERANCE * np.ptp(after, axis=-1)]
         return {"mean_curve": extent.mean_curve, "template": templates}
 
 
+@dataclass(frozen=True)
+class _AlignedSums(Totals):
+    values: Array
+    n_values: Array
+    shifts: Array
+    n_shifts: Array
+
+
 def _aligned_sums(
     search: ShiftSearch, mean_curve: Array, fences: Array, template: Array, block: Block
-) -> Sums:
+) -> _AlignedSums:
     found = search.align(without_wild(block.curves[0], fences), mean_curve, template, hold=False)
-    parts = []
-    for values in (found["aligned"], found["offset"]):
-        known = ~np.isnan(values)
-        parts += [np.where(known, values, 0).sum(1), known.sum(1)]
-    return Sums(tuple(parts))
+    values, shifts = found["aligned"], found["offset"]
+    n_values, n_shifts = (~np.isnan(values)).sum(1), (~np.isnan(shifts)).sum(1)
+    return _AlignedSums(np.nansum(values, 1), n_values, np.nansum(shifts, 1), n_shifts)

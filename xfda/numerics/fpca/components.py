@@ -18,7 +18,7 @@ itself would leave the sign of a sine to chance."""
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanCovariance:
     """One cell's mean and covariance, with an item for each variable.
 
     Attributes
@@ -39,7 +39,11 @@ def split(joined: Array, domains: Sequence[Domain]) -> list[Array]:
 
 
 def decompose(
-    estimate: Estimate, domains: Sequence[Domain], lengths: Sequence[float], count: int, scale: bool
+    process: MeanCovariance,
+    domains: Sequence[Domain],
+    lengths: Sequence[float],
+    count: int,
+    scale: bool,
 ) -> Arrays:
     """The first `count` components. Those beyond the rank of the covariance are zero.
 
@@ -50,7 +54,7 @@ def decompose(
     # Centring equal curves leaves rounding errors, which must not pass for variation.
     parts = [
         np.where(np.linalg.norm(root, axis=0) > 1e-14 * np.abs(mean), root * np.sqrt(w), 0.0)
-        for mean, root, w in zip(estimate.means, estimate.roots, weights, strict=True)
+        for mean, root, w in zip(process.means, process.roots, weights, strict=True)
     ]
     scales = np.array([(np.linalg.norm(part) or 1.0) if scale else 1.0 for part in parts])
     rows = np.hstack(parts) / np.repeat(scales, sizes)
@@ -66,7 +70,7 @@ def decompose(
     height = np.abs(functions) * np.sqrt(np.repeat(lengths, sizes))
     peak = (height >= PEAK * height.max(-1, keepdims=True)).argmax(-1)
     functions *= np.sign(functions[np.arange(count), peak])[:, None]
-    mean = np.concatenate(estimate.means)
+    mean = np.concatenate(process.means)
     functions[:, np.isnan(mean)] = np.nan
     return {
         "mean_curve": mean,

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.arrays import diagonal, squared_norm
-from xfda.numerics.blocks import Array, Block, Samples, Sums
-from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.fpca.components import MeanCovariance
 
 EM_STEPS = 20
 FIRST_NOISE, LEAST_NOISE = 0.1, 1e-8
@@ -36,19 +36,20 @@ class Posterior:
     ----------
     seen
         Whether the sample has any value.
-    misfits
-        (variables, 2): the expected sum of squares of the noise, and the number of values.
+    noise_squares, n_values
+        For each variable, the expected sum of squares of the noise, and how many values it has.
     """
 
     mean: Array
     covariance: Array
     seen: Array
-    misfits: Array
+    noise_squares: Array
+    n_values: Array
 
     @classmethod
-    def of(cls, estimate: Estimate, noise: Array, block: Block) -> "Posterior":
-        roots = estimate.roots
-        found = [residuals_of(c[0], m) for c, m in zip(block.curves, estimate.means, strict=True)]
+    def of(cls, process: MeanCovariance, noise: Array, block: Block) -> "Posterior":
+        roots = process.roots
+        found = [residuals_of(c[0], m) for c, m in zip(block.curves, process.means, strict=True)]
         residuals, observed = zip(*found, strict=True)
         grams = [observed_grams(seen, root.T) for seen, root in zip(observed, roots, strict=True)]
         precision = np.tensordot(1 / noise, grams, 1)
@@ -56,15 +57,18 @@ class Posterior:
         covariance = np.linalg.inv(precision)
         loads = [own @ root.T for own, root in zip(residuals, roots, strict=True)]
         mean = np.matvec(covariance, np.tensordot(1 / noise, loads, 1))
-        misfits = [
-            (squared_norm(own - seen * (mean @ root)).sum() + np.vdot(gram, covariance), seen.sum())
+        squares = [
+            squared_norm(own - seen * (mean @ root)).sum() + np.vdot(gram, covariance)
             for own, seen, root, gram in zip(residuals, observed, roots, grams, strict=True)
         ]
-        return cls(mean, covariance, np.asarray(np.hstack(observed).any(-1)), np.array(misfits))
+        seen, n_values = np.hstack(observed).any(-1), [each.sum() for each in observed]
+        return cls(mean, covariance, np.asarray(seen), np.array(squares), np.array(n_values))
 
 
-def refined(samples: Samples, estimate: Estimate, variances: Array) -> tuple[Estimate, Array]:
-    """The estimate and the noise variances after steps of EM on the likelihood, one pass each.
+def refined(
+    samples: Samples, process: MeanCovariance, variances: Array
+) -> tuple[MeanCovariance, Array]:
+    """The mean, the covariance and the noise variances after steps of EM, one pass each.
 
     Moments from different curves at different points do not fit together, and their mismatch
     swamps the small components. The steps remove it in the directions that the curves determine,
@@ -72,22 +76,30 @@ def refined(samples: Samples, estimate: Estimate, variances: Array) -> tuple[Est
     """
     noise = FIRST_NOISE * variances
     for _ in range(EM_STEPS):
-        count, first, second, misfits = samples.reduce(partial(_expect, estimate, noise)).parts
-        centre = first / count
-        values, vectors = np.linalg.eigh((second - count * np.outer(centre, centre)) / (count - 1))
+        sums = samples.reduce(partial(_expect, process, noise))
+        centre = sums.first / sums.count
+        scatter = sums.second - sums.count * np.outer(centre, centre)
+        values, vectors = np.linalg.eigh(scatter / (sums.count - 1))
         rotation = (vectors * np.sqrt(np.maximum(values, 0))).T
-        estimate = Estimate(
-            [
-                mean + centre @ root
-                for mean, root in zip(estimate.means, estimate.roots, strict=True)
-            ],
-            [rotation @ root for root in estimate.roots],
-        )
-        noise = np.maximum(misfits[:, 0] / misfits[:, 1], LEAST_NOISE * variances)
-    return estimate, noise
+        means = [m + centre @ root for m, root in zip(process.means, process.roots, strict=True)]
+        process = MeanCovariance(means, [rotation @ root for root in process.roots])
+        noise = np.maximum(sums.noise_squares / sums.n_values, LEAST_NOISE * variances)
+    return process, noise
 
 
-def _expect(estimate: Estimate, noise: Array, block: Block) -> Sums:
-    found = Posterior.of(estimate, noise, block)
+@dataclass(frozen=True)
+class _ExpectedSums(Totals):
+    """The E step: over `count` samples, Σ E[u] and Σ E[uu′]; and the noise, as in `Posterior`."""
+
+    count: Array
+    first: Array
+    second: Array
+    noise_squares: Array
+    n_values: Array
+
+
+def _expect(process: MeanCovariance, noise: Array, block: Block) -> _ExpectedSums:
+    found = Posterior.of(process, noise, block)
     second = found.mean.T @ found.mean + found.covariance[found.seen].sum(0)
-    return Sums((found.seen.sum(), found.mean.sum(0), second, found.misfits))
+    count, first = found.seen.sum(), found.mean.sum(0)
+    return _ExpectedSums(count, first, second, found.noise_squares, found.n_values)

@@ -9,9 +9,9 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import Modes, SplineBasis
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Sums, Together
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
 from xfda.numerics.curves.smoothing import smoothed_together
-from xfda.numerics.fpca.components import Estimate, decompose, split
+from xfda.numerics.fpca.components import MeanCovariance, decompose, split
 from xfda.numerics.fpca.conditional import residuals_of
 from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
 from xfda.numerics.moments import Moments
@@ -62,23 +62,24 @@ class FpcaProcedure:
             "total_variance": (),
             "scale": (len(self.rules),),
             "noise_variance": (len(self.rules),),
-            "xfda_factors": (rank, n_points),
+            "covariance_root": (rank, n_points),
         }
         wanted = {name: shape for name, shape in shapes.items() if name not in self.omitted}
         return unfitted(wanted, ("n_obs", *_TALLIES)) | {"pace": np.array(0, np.int8)}
 
     def __call__(self, samples: Samples) -> Arrays:
         results = repeated(self.blank(), samples.n_cells)
-        moments, census = samples.reduce(partial(_census, self.method != "pace")).parts
-        counts, totals, n_present = census.parts
-        raw_means = split(ratio(totals, counts, np.nan), self.domains)
+        first = samples.reduce(partial(_first_pass, self.method != "pace"))
+        moments, counts, n_present = first.moments, first.counts, first.n_present
+        raw_means = split(ratio(first.totals, counts, np.nan), self.domains)
         has_data = np.all([~np.isnan(mean).all(-1) for mean in raw_means], axis=0)
         pace = np.full(samples.n_cells, self.method == "pace")
         if self.method == "auto":
             pace = counts.sum(-1) < 0.5 * n_present * (counts > 0).sum(-1)
         if (moments.count < self.n_samples).any() and (has_data & ~pace).any():
-            moments, tallies = samples.reduce(partial(_filled, self.rules, raw_means)).parts
-            results.update(zip(_TALLIES, tallies.parts[0].T, strict=False))
+            filled = samples.reduce(partial(_filled, self.rules, raw_means))
+            moments = filled.moments
+            results.update(zip(_TALLIES, filled.tallies.T, strict=False))
             if self.method == "auto":
                 pace |= moments.count < (1 - MOST_DROPPED) * n_present
         results["n_obs"] = np.where(pace, n_present, moments.count)
@@ -108,18 +109,19 @@ class FpcaProcedure:
                 modes = modes if live.all() else basis.modes(live)
                 means[i][live] = smoothed_together(modes, means[i][None, live])[0]
                 roots[i][:, live] = smoothed_together(modes, roots[i][:, live])
-        return decompose(Estimate(means, roots), self.domains, self.lengths, self.count, self.scale)
+        process = MeanCovariance(means, roots)
+        return decompose(process, self.domains, self.lengths, self.count, self.scale)
 
     def _sparse(self, samples: Samples, raw_means: Sequence[Array]) -> Arrays:
         found = estimate_sparse(samples, self.domains, raw_means, self.n_knots)
         if found is None:
             return {}
-        estimate, noise = found
-        factors = np.hstack(estimate.roots)
+        process, noise = found
+        factors = np.hstack(process.roots)
         spare = largest_rank(self.domains, self.n_knots) - len(factors)
-        return decompose(estimate, self.domains, self.lengths, self.count, self.scale) | {
+        return decompose(process, self.domains, self.lengths, self.count, self.scale) | {
             "noise_variance": noise,
-            "xfda_factors": np.pad(factors, ((0, spare), (0, 0))),
+            "covariance_root": np.pad(factors, ((0, spare), (0, 0))),
         }
 
 
@@ -127,8 +129,17 @@ def _joined(curves: Sequence[Array]) -> Array:
     return curves[0] if len(curves) == 1 else np.concatenate(curves, axis=-1)
 
 
-def _census(with_moments: bool, block: Block) -> Together:
-    """The block's moments if it has no gaps; counts and sums by point; the curves with a value."""
+@dataclass(frozen=True)
+class _FirstPass(Totals):
+    """The moments of the blocks without gaps; counts and sums by point; the curves with a value."""
+
+    moments: Moments
+    counts: Array
+    totals: Array
+    n_present: Array
+
+
+def _first_pass(with_moments: bool, block: Block) -> _FirstPass:
     curves = _joined(block.curves)
     n_cells, n_samples = block.shape
     totals = np.ones(n_samples) @ curves
@@ -138,12 +149,16 @@ def _census(with_moments: bool, block: Block) -> Together:
         counts, totals, n_present = observed.sum(1), values.sum(1), observed.any(-1).sum(-1)
         with_moments = False
     rows = curves if with_moments else curves[:, :0]
-    return Together(
-        (Moments.of_rows(rows, np.ones(rows.shape[:2])), Sums((counts, totals, n_present)))
-    )
+    return _FirstPass(Moments.of_rows(rows, np.ones(rows.shape[:2])), counts, totals, n_present)
 
 
-def _filled(rules: Sequence[GapRule], means: Sequence[Array], block: Block) -> Together:
+@dataclass(frozen=True)
+class _Filled(Totals):
+    moments: Moments
+    tallies: Array
+
+
+def _filled(rules: Sequence[GapRule], means: Sequence[Array], block: Block) -> _Filled:
     screened = screen(block.curves, rules, means)
     weights, tallies = tally(block, screened)
-    return Together((Moments.of_rows(_joined(screened.curves), weights), Sums((tallies,))))
+    return _Filled(Moments.of_rows(_joined(screened.curves), weights), tallies)

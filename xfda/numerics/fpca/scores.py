@@ -1,22 +1,37 @@
-"""From curves to scores and back. The state's keys end in each variable's suffix."""
+"""From curves to scores and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.fpca.components import MeanCovariance
 from xfda.numerics.fpca.conditional import Posterior
 from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.screening.samples import GapRule, screen
 
 
 @dataclass(frozen=True)
+class Components:
+    """One variable's part of a fit, as (cells, ...) arrays. The last two are empty without PACE."""
+
+    mean_curve: Array
+    eigenfunctions: Array
+    scale: Array
+    covariance_root: Array
+    noise_variance: Array
+
+
+Reader = Callable[[Block], list[Components]]
+"""Finds each variable's components in the state of a block."""
+
+
+@dataclass(frozen=True)
 class Scoring:
     rules: tuple[GapRule, ...]
     lengths: tuple[float, ...]
-    suffixes: tuple[str, ...]
+    read: Reader
 
     def __call__(self, block: Block) -> Arrays:
         pace = block.state["pace"] == 1
@@ -29,20 +44,16 @@ class Scoring:
             scores[cell] = self._expected(block.select(np.array([cell])))
         return {"scores": scores}
 
-    def _each(self, block: Block, name: str) -> list[Array]:
-        return [block.state[name + suffix] for suffix in self.suffixes]
-
     def _probes(self, block: Block) -> list[Array]:
         """(cells, points, components), by which a centred curve is multiplied to give scores."""
-        probes = []
-        for rule, length, suffix in zip(self.rules, self.lengths, self.suffixes, strict=True):
-            functions = np.nan_to_num(block.state[f"eigenfunctions{suffix}"])
-            probes.append((functions * (length * rule.domain.weights) / _scale(block, suffix)).mT)
-        return probes
+        return [
+            (np.nan_to_num(each.eigenfunctions) * (length * rule.domain.weights) / each.scale).mT
+            for each, rule, length in zip(self.read(block), self.rules, self.lengths, strict=True)
+        ]
 
     def _integrated(self, block: Block) -> Array:
         """∫ (X − μ) φ dt, with gaps filled as at the fit."""
-        means, probes = self._each(block, "mean_curve"), self._probes(block)
+        means, probes = [each.mean_curve for each in self.read(block)], self._probes(block)
 
         def projected(curves: Sequence[Array]) -> Array:
             return np.add.reduce([c @ probe for c, probe in zip(curves, probes, strict=True)])
@@ -57,23 +68,18 @@ class Scoring:
 
     def _expected(self, block: Block) -> Array:
         """E[score | observed values] in a block of one cell."""
-        means, roots, noise = (
-            [values[0] for values in self._each(block, name)]
-            for name in ("mean_curve", "xfda_factors", "noise_variance")
-        )
-        found = Posterior.of(Estimate(means, roots), np.array(noise), block)
+        parts = self.read(block)
+        means, roots = [p.mean_curve[0] for p in parts], [p.covariance_root[0] for p in parts]
+        noise = np.concatenate([part.noise_variance for part in parts])
+        found = Posterior.of(MeanCovariance(means, roots), noise, block)
         to_scores = np.hstack(roots) @ np.hstack(self._probes(block))[0]
         return np.where(found.seen[:, None], found.mean @ to_scores, np.nan)
 
 
-def rebuild(suffixes: Sequence[str], components: Array, block: Block) -> Arrays:
-    """μ + Σ score · φ by suffix, the block's predictors being the scores of `components`."""
+def rebuild(read: Reader, components: Array, block: Block) -> Arrays:
+    """μ + Σ score · φ for each variable; the block's predictors are the scores of `components`."""
     scores, curves = np.stack(block.predictors, axis=-1), {}
-    for suffix in suffixes:
-        functions = block.state[f"eigenfunctions{suffix}"][:, components] * _scale(block, suffix)
-        curves[f"curves{suffix}"] = block.state[f"mean_curve{suffix}"][:, None] + scores @ functions
+    for i, each in enumerate(read(block)):
+        functions = each.eigenfunctions[:, components] * each.scale
+        curves[f"curves_{i}"] = each.mean_curve[:, None] + scores @ functions
     return curves
-
-
-def _scale(block: Block, suffix: str) -> Array:
-    return np.reshape(block.state.get(f"scale{suffix}", 1.0), (-1, 1, 1))

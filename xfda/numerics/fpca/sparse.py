@@ -17,9 +17,9 @@ import scipy.linalg
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import SplineBasis
-from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.curves.subsample import uniform_hash
-from xfda.numerics.fpca.components import Estimate
+from xfda.numerics.fpca.components import MeanCovariance
 from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
 from xfda.numerics.search import minimise
 
@@ -67,29 +67,31 @@ def largest_rank(domains: Sequence[Domain], n_knots: int) -> int:
 
 def estimate_sparse(
     samples: Samples, domains: Sequence[Domain], raw_means: Sequence[Array], n_knots: int
-) -> tuple[Estimate, Array] | None:
-    """One cell's estimate and each variable's noise variance; None if there is too little data.
+) -> tuple[MeanCovariance, Array] | None:
+    """One cell's mean, covariance and noise variances; None if there is too little data.
 
     `raw_means` are the pointwise means, NaN where no curve has a value.
     """
     seen = [~np.isnan(mean) for mean in raw_means]
     levels = [float(np.nanmean(mean)) for mean in raw_means]
-    *by_point, n_paired = samples.reduce(partial(_point_sums, levels)).parts
-    if n_paired.min() < FEWEST_CURVES:
+    points = samples.reduce(partial(_point_sums, levels))
+    if points.n_paired.min() < FEWEST_CURVES:
         return None
-    counts, means = [part[0] for part in by_point], []
-    for domain, where, level, (count, total) in zip(domains, seen, levels, by_point, strict=True):
+    counts, means = points.counts, []
+    for domain, where, level, count, total in zip(
+        domains, seen, levels, counts, points.totals, strict=True
+    ):
         basis = _Basis.of(domain, where, MEAN_KNOTS)
         grams = observed_grams(count, basis.values)
         fitted = basis.values @ _cross_validated(grams, total @ basis.values, basis.roughness)
         means.append(np.where(basis.live, level + fitted, np.nan))
 
     bases = [_Basis.of(d, where, n_knots) for d, where in zip(domains, seen, strict=True)]
-    sums = samples.reduce(partial(_product_sums, means, [b.values for b in bases])).parts
-    squares = sums[: len(bases)]
-    variances = np.array([s.sum() / n.sum() or 1.0 for s, n in zip(squares, counts, strict=True)])
-    roots = _covariance_roots(bases, counts, squares, sums[len(bases) :], np.sqrt(variances))
-    return refined(samples, Estimate(means, roots), variances)
+    products = samples.reduce(partial(_product_sums, means, [b.values for b in bases]))
+    pairs = zip(products.squares, counts, strict=True)
+    variances = np.array([squares.sum() / count.sum() or 1.0 for squares, count in pairs])
+    roots = _covariance_roots(bases, counts, products, np.sqrt(variances))
+    return refined(samples, MeanCovariance(means, roots), variances)
 
 
 def _folds(block: Block) -> Array:
@@ -98,53 +100,67 @@ def _folds(block: Block) -> Array:
     return np.floor(hashes * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
 
 
-def _point_sums(levels: Sequence[float], block: Block) -> Sums:
+@dataclass(frozen=True)
+class _PointSums(Totals):
+    """Each variable's (folds, points) counts and sums, and its curves with two or more values."""
+
+    counts: tuple[Array, ...]
+    totals: tuple[Array, ...]
+    n_paired: Array
+
+
+def _point_sums(levels: Sequence[float], block: Block) -> _PointSums:
     folds = _folds(block).astype(float)
     found = [residuals_of(c[0], level) for c, level in zip(block.curves, levels, strict=True)]
-    sums = [np.stack([folds @ observed, folds @ residuals]) for residuals, observed in found]
-    return Sums((*sums, np.array([(observed.sum(-1) > 1).sum() for _, observed in found])))
+    return _PointSums(
+        counts=tuple(folds @ observed for _, observed in found),
+        totals=tuple(folds @ residuals for residuals, _ in found),
+        n_paired=np.array([(observed.sum(-1) > 1).sum() for _, observed in found]),
+    )
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:
     return list(combinations_with_replacement(range(count), 2))
 
 
-def _product_sums(means: Sequence[Array], bases: Sequence[Array], block: Block) -> Sums:
-    """By fold: each variable's squared residuals, then each pair's normal equations.
+@dataclass(frozen=True)
+class _ProductSums(Totals):
+    """By fold: each variable's squared residuals, and each pair's normal equations.
 
     Those are Σ G_a ⊗ G_b and Σ u_a u_b′, with G = B′B and u = B′r over a curve's own points.
     """
+
+    squares: tuple[Array, ...]
+    grams: tuple[Array, ...]
+    rights: tuple[Array, ...]
+
+
+def _product_sums(means: Sequence[Array], bases: Sequence[Array], block: Block) -> _ProductSums:
     folds, squares, grams, loads = _folds(block), [], [], []
     for curves, mean, basis in zip(block.curves, means, bases, strict=True):
         residuals, observed = residuals_of(curves[0], mean)
         squares.append(folds @ residuals**2)
         grams.append(observed_grams(observed, basis).reshape(-1, basis.shape[1] ** 2))
         loads.append(residuals @ basis)
-    equations = [
-        np.stack([terms[a][fold].T @ terms[b][fold] for fold in folds])
-        for a, b in _pairs(len(bases))
-        for terms in (grams, loads)
-    ]
-    return Sums((*squares, *equations))
+
+    def by_pair(terms: Sequence[Array]) -> tuple[Array, ...]:
+        pairs = _pairs(len(terms))
+        return tuple(np.stack([terms[a][f].T @ terms[b][f] for f in folds]) for a, b in pairs)
+
+    return _ProductSums(tuple(squares), by_pair(grams), by_pair(loads))
 
 
 def _covariance_roots(
-    bases: Sequence[_Basis],
-    counts: Sequence[Array],
-    squares: Sequence[Array],
-    equations: Sequence[Array],
-    deviations: Array,
+    bases: Sequence[_Basis], counts: Sequence[Array], sums: _ProductSums, deviations: Array
 ) -> list[Array]:
     """Smooth each block of the covariance, and make the whole positive definite."""
     blocks = {}
-    for (a, b), grams, right in zip(
-        _pairs(len(bases)), equations[::2], equations[1::2], strict=True
-    ):
+    for (a, b), grams, right in zip(_pairs(len(bases)), sums.grams, sums.rights, strict=True):
         p, q, values = bases[a].size, bases[b].size, bases[a].values
         if a == b:
             outer = (values[:, :, None] * values[:, None]).reshape(len(values), -1)
             grams = grams - np.stack([observed_grams(count, outer) for count in counts[a]])
-            right = right - observed_grams(squares[a], values)
+            right = right - observed_grams(sums.squares[a], values)
         grams = grams.reshape(FOLDS, p, p, q, q).swapaxes(2, 3).reshape(FOLDS, p * q, p * q)
         roughness = np.add.outer(bases[a].roughness, bases[b].roughness).ravel()
         fitted = _cross_validated(grams, right.reshape(FOLDS, -1), roughness).reshape(p, q)
