@@ -270,6 +270,7 @@ def _years(times: _Times, start: str | None) -> _Cycle:
     steps = np.diff(times.ticks)
     step = _most_common(steps)
     # Weekly values fall on other dates each year, and would leave six days in seven empty.
+    # Steps up to a month count as such a rhythm if nine in ten keep to it, which allows for slips.
     if _DAY < step < 32 * _DAY and np.mean(steps % step == 0) > 0.9:
         return replace(cycle, position=cycle.position // step * step)
     return cycle

@@ -11,6 +11,7 @@ import xarray as xr
 from xfda.inputs.arrays import Named
 
 _MAX_CHUNK_BYTES = 2**27
+"""128 MiB, the default chunk size of dask."""
 
 
 @dataclass(frozen=True)

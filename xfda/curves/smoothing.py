@@ -22,6 +22,7 @@ from xfda.results.labels import Entry, divide_units, plain, raise_units
 from xfda.warning import warn
 
 MAX_ORDER = 5
+"""The least order whose penalty reaches beyond the fourth derivative, the highest on offer."""
 
 
 def smooth(
@@ -103,6 +104,7 @@ def smooth(
     if lam != "gcv_each":
         if lam == "gcv":
             found = solve_cells(table, SharedPenalty(basis, smoother.modes))
+            # An edf near the number of knots means that they, and not λ, limit the detail.
             if n_knots is None and own.size > MAX_KNOTS and (found["edf"] > 0.8 * MAX_KNOTS).any():
                 warn(
                     f"{item.name!r} may have finer detail along {own.dim!r} than {MAX_KNOTS} knots "

@@ -84,6 +84,7 @@ class Grid:
     def tolerance(self) -> float:
         """How far a point may move, as float32 moves it, and still be the same point."""
         rounding = _FLOAT32_ROUNDING * np.abs(self.numbers).max()
+        # Capped at a tenth of a step, so that no point is ever taken for its neighbour.
         return float(min(rounding, 0.1 * np.diff(self.positions).min()))
 
     def seen_in(self, curve: Named) -> "Grid":
@@ -136,6 +137,7 @@ class Grid:
         right = np.where(target - source[left] <= slack, left, found.right)
         steps = np.pad(np.diff(target), 1)
         coarseness = (source[right] - source[left] - 4 * slack) / np.maximum(steps[1:], steps[:-1])
+        # Every other point may be absent; beyond that, lines replace detail that the fit uses.
         if coarseness.max() > 2:
             raise ValueError(
                 f"The grid of {name!r} is up to {coarseness.max():.3g} times as coarse along "
@@ -193,6 +195,7 @@ def _refuse_duplicates(grid: Grid, where: str) -> None:
         )
     rounding = _FLOAT32_ROUNDING * np.abs(grid.positions[1:]) + 1e-12 * grid.length
     close = steps <= rounding
+    # Only a step far below the usual one is suspect: a grid with a large offset has all close.
     if close.any() and (close := close & (steps < 1e-3 * np.quantile(steps, 0.75))).any():
         raise ValueError(
             f"{where} has near-duplicate points, such as {grid.positions[close.argmax()]:g}. The "

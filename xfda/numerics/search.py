@@ -15,7 +15,7 @@ def minimise(
 
     `score` maps an array like the grid to one of the same shape; `scanned` is its value on the
     grid, if known. The last step makes the answer vary smoothly with the data, so that rounding
-    errors stay rounding errors.
+    errors stay rounding errors. A zoom has 7 points, which makes the step a third as long.
     """
     scores = score(grid) if scanned is None else scanned
     for _ in range(zooms):

@@ -14,7 +14,7 @@ from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
 
 MAX_KNOTS = 400
-"""By default every grid point is a knot, up to this many."""
+"""By default every grid point is a knot, up to this many: the modes cost the cube of it."""
 
 RESOLVED = 1e-13
 """A direction whose singular value is below this share of the largest is rounding error."""

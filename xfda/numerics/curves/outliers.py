@@ -16,7 +16,7 @@ FALSE_ALARM = 0.05
 """The nominal chance that the default threshold flags any curve of a clean Gaussian sample."""
 
 _MAD_EFFICIENCY = 0.3675
-"""The degrees of freedom that each Gaussian value gives its median absolute deviation."""
+"""The median absolute deviation's Gaussian efficiency: the degrees of freedom of each value."""
 
 
 class Measures(NamedTuple):
@@ -29,7 +29,10 @@ class Measures(NamedTuple):
 
 
 def median(values: Array) -> Array:
-    """Along the last axis, which is kept, passing over NaN; NaN if there is nothing else."""
+    """Along the last axis, which is kept, passing over NaN; NaN if there is nothing else.
+
+    `np.nanmedian` would warn of that, and a warning cannot be silenced for one thread alone.
+    """
     ascending = np.sort(values)
     count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
     low, high = (np.take_along_axis(ascending, i, -1) for i in ((count - 1) // 2, count // 2))

@@ -7,7 +7,7 @@ from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.screening.samples import GapRule, screen
 
 CANCELLATION = 1e-4
-"""A squared distance below this share of the squared norms is summed again, term by term."""
+"""A squared distance below this share of the squared norms has lost 4 digits, and is redone."""
 
 
 def embedded(rule: GapRule, length: float, block: Block) -> Array:

@@ -17,13 +17,13 @@ from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.screening.samples import GapRule, measure_curves
 from xfda.numerics.search import vertex
 
-MAX_PASSES = 20
-
-TOLERANCE = 1e-3
-"""The template has settled once no point of it moves by this share of its range."""
+TOLERANCE, MAX_PASSES = 1e-3, 20
+"""The template has settled once no point of it moves by this share of its range, too little to
+see. Shifts can hop between equally good minima for ever, so the passes are also limited."""
 
 _TRIALS_EACH_WAY = (32, 256)
-"""The least and the most. Between these, trial shifts are half a mean grid step apart."""
+"""Trial shifts are half a mean grid step apart, so as to step over no feature of a curve. The
+least count keeps the final parabola accurate on a coarse grid, and the most bounds the cost."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from xfda.numerics.screening.gaps import fill_gaps, has_gaps
 from xfda.numerics.screening.samples import GapRule, measure_curves, screen
 
 _ROUNDING = 1e-9
-"""A position within this share of a step from a grid point is that point."""
+"""A position within this share of a step from a grid point is that point, but for rounding."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,11 @@ from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.fpca.components import MeanCovariance
 
 EM_STEPS = 20
+"""Fixed, because a stopping rule would make the result jump with rounding, and so with chunks."""
+
 FIRST_NOISE, LEAST_NOISE = 0.1, 1e-8
-"""As shares of a variable's variance about its mean."""
+"""Shares of a variable's variance. The start is generous, since EM barely moves under little
+noise; the floor leaves half the digits in the posterior of curves that have none."""
 
 
 def observed_grams(weights: Array, functions: Array) -> Array:

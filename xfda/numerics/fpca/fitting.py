@@ -20,7 +20,8 @@ from xfda.numerics.screening.samples import TALLIES, GapRule, screen, tally
 from xfda.numerics.status import Status, repeated, unfitted
 
 MOST_DROPPED = 0.1
-"""By default, a cell that would lose more than this share of its curves to gaps goes to PACE."""
+"""By default a cell goes to PACE, slower but wasting nothing, if it would lose over this share of
+its curves to gaps. If it lacks over half its values, that is assumed, to save a pass."""
 
 _TALLIES = TALLIES[:3]
 

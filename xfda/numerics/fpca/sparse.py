@@ -24,9 +24,13 @@ from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
 from xfda.numerics.search import minimise
 
 FOLDS = 5
+"""The customary number. Each fold costs an eigendecomposition of the covariance's equations."""
+
 MEAN_KNOTS = 64
-FEWEST_CURVES = 5
-"""So many curves must have two or more values."""
+"""The mean has one side where the covariance has two, and so can afford finer knots."""
+
+FEWEST_CURVES = FOLDS
+"""So many curves must have two or more values: on average one for each fold."""
 
 
 @dataclass(frozen=True)
@@ -194,5 +198,6 @@ def _cross_validated(grams: Array, rights: Array, roughness: Array) -> Array:
             total += ((theta @ held - 2 * held_right) * theta).sum(-1)
         return total
 
+    # Twelve decades about the λ at which a typical function's penalty equals its data.
     lam = np.exp(minimise(error, np.linspace(-12, 16, 29)))
     return np.linalg.solve(gram + lam * penalty, right)

@@ -13,13 +13,14 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.moments import Moments
 
 SET_ASIDE = 8
-"""Curves kept at each extreme. Fewer than this many may hold wild values."""
+"""Curves kept at each extreme. Fewer may hold wild values; more would weigh on every merge."""
 
 WILD = 25.0
-"""A value this many ranges beyond the range of the other curves is wild."""
+"""A value this many ranges beyond the other curves' range is wild. The margin is wide because it
+is meant for codes such as −9999, and not for the long tail of a skewed variable."""
 
 BULK_DEVIATIONS = 6.0
-"""The bulk of the values ends at most this many standard deviations from their mean."""
+"""The bulk ends within this many standard deviations: all but 2 in 10⁹ of Gaussian values."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Extremes:
     def extent(self, *, trust_all: bool) -> Extent:
         """With `trust_all`, no value is wild."""
         extremes = np.pad(self.extremes, ((0, 0), (0, SET_ASIDE), (0, 0)), constant_values=np.nan)
+        # The usual range omits 1% of the curves at each end, or as many as were set aside.
         trimmed = np.clip(1 + self.n_curves // 100, 1, SET_ASIDE - 1)[:, None]
         low = np.take_along_axis(np.sort(np.fmin.reduce(extremes, axis=-1)), trimmed, -1)
         high = -np.take_along_axis(np.sort(-np.fmax.reduce(extremes, axis=-1)), trimmed, -1)
@@ -85,6 +87,7 @@ class Extremes:
         mean_curve = np.where(moments.count > 0, moments.mean[..., 0], np.nan)
         limits = np.stack([f.reduce(extremes, axis=(1, 2)) for f in (np.fmin, np.fmax)], axis=-1)
         limits = np.nan_to_num(limits)
+        # Winsorised a little beyond the usual range, so that no far value inflates the deviation.
         near = usual + outward / 4
         mean, deviation = _pooled(self._with(np.clip(extremes, *near.T[..., None, None])))
         bulk = np.clip(
