@@ -55,3 +55,32 @@ def dense_irls(gram, z, y, lam, family, trials=1.0, offset=0.0):
         theta, c = dense_solve(gram, z, working, lam, derivative**2 / variance)
         eta = z @ theta + gram @ c + offset
     return theta, c
+
+
+def point_kernel(t, x, grid_scale, value_scale=None):
+    """K among the points (t, x), t being on [0, 1]; the Linear kernel if value_scale is None."""
+    on_grid = np.exp(-0.5 * (np.subtract.outer(t, t) / grid_scale) ** 2) / np.sqrt(2 * np.pi)
+    if value_scale is None:
+        return on_grid * np.outer(x, x)
+    return on_grid * np.exp(-0.5 * (np.subtract.outer(x, x) / value_scale) ** 2)
+
+
+def dense_posterior(prior, z, y, weights):
+    """The mean and covariance of (θ, f), given y = Zθ + f[:n] + noise of variance 1/weights.
+
+    θ has a flat prior, and f a Gaussian one with covariance `prior`.
+    """
+    n, q = z.shape
+    system = np.block([[prior[:n, :n] + np.diag(1 / weights), z], [z.T, np.zeros((q, q))]])
+    cross = np.block([[np.zeros((q, n)), np.eye(q)], [prior[:, :n], np.zeros((len(prior), q))]])
+    gain = np.linalg.solve(system, cross.T).T
+    return gain[:, :n] @ y, np.pad(prior, (q, 0)) - gain @ cross.T
+
+
+def band_level(covariance, df, confidence, draws=20_000):
+    """The quantile of the largest |t| among estimates with this covariance, by simulation."""
+    rng, se = np.random.default_rng(1), np.sqrt(np.diag(covariance))
+    values, vectors = np.linalg.eigh(covariance / np.outer(se, se))
+    root = vectors[:, values > 1e-6] * np.sqrt(values[values > 1e-6])
+    largest = np.abs(rng.normal(size=(draws, root.shape[1])) @ root.T).max(1)
+    return np.quantile(largest / np.sqrt(rng.chisquare(df, draws) / df), confidence)

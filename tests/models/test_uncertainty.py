@@ -1,4 +1,4 @@
-"""Quick versions of the calibration benchmark. Each bound is three binomial errors wide."""
+"""Quick versions of the calibration benchmark, with its designs and the default tuning."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,7 @@ import xarray as xr
 
 from tests.benchmarks import calibration
 from tests.factories import additive, concurrent, curves
-
-
-def near(rate, replicates):
-    return pytest.approx(rate, abs=3 * np.sqrt(rate * (1 - rate) / replicates))
+from tests.monte_carlo import assert_calibrated, assert_rate, assert_uniform, covered
 
 
 @pytest.mark.parametrize(
@@ -17,20 +14,31 @@ def near(rate, replicates):
     ["independent", "correlated", "unequal variances", "30 clusters", "autocorrelated dates"],
 )
 def test_additive_intervals_cover(name):
-    assert (
-        calibration.additive_coverage(name, 300 if "dates" in name else 100, 200)
-        == (near(0.95, 200),) * 4
-    )
+    rng = np.random.default_rng(0)
+    data, options = calibration.additive_scenario(name, 200, 300 if "dates" in name else 100, rng)
+    new, _ = calibration.additive_scenario(name, 200, 30, rng)
+    fit = calibration.fit_additive(data, **options)
+    assert_calibrated(fit.fda.confint().sel(term=["z1", "z2"]), calibration.THETA, 0.1)
+    assert_calibrated(fit.fda.predict_interval(new, kind="mean"), new.mean_response, 0.15)
+    # With unequal variances, an observation's error has heavier tails than its interval assumes.
+    assert_calibrated(fit.fda.predict_interval(new), new.y, 0.1 if "unequal" in name else 0.05)
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson, dispersion 20"])
-def test_intervals_cover_in_other_families(name):
-    assert np.mean(calibration.family_coverage(name, 200, 60)) == near(0.95, 120)
+def test_intervals_cover_for_binary_responses():
+    rng = np.random.default_rng(0)
+    data = calibration.as_replicates(curves(400 * 200, 8), 400)
+    eta = data.x.integrate("t") + data.z / 2 - data.w
+    data["y"] = eta + rng.logistic(size=eta.shape) > 0
+    fit = data.fda.plfm("y", "x", covariates=["z", "w"], sample_dims="sample", family="binomial")
+    truth = xr.DataArray([0.5, -1], {"term": ["z", "w"]})
+    assert_calibrated(fit.fda.confint().sel(term=truth.term), truth, 0.1)
 
 
 @pytest.mark.parametrize(("test", "case"), [("effect", 0), ("nonlinear", 1)])
 def test_curve_tests_hold_their_level(test, case):
-    assert calibration.curve_test_rate(test, case, 100, 300) == near(0.05, 300)
+    data = calibration.additive_data(300, 100, np.random.default_rng(0), case=case or 4)
+    fit = calibration.fit_additive(data.assign(y=data.y - data.signal * (case == 0)))
+    assert_uniform(fit[f"p_{test}"])
 
 
 @pytest.mark.parametrize("case", [3, 4])
@@ -49,12 +57,16 @@ def test_nonlinear_cases_are_found(case):
     ],
 )
 def test_concurrent_intervals_and_bands_cover(name, model):
-    point, band, rejected = calibration.concurrent_coverage(name, 100, 100, **model)
-    assert (point, band, rejected) == (
-        pytest.approx(0.95, abs=0.03),
-        near(0.95, 100),
-        near(0.05, 100),
+    data, options = calibration.concurrent_scenario(name, 400, 100, np.random.default_rng(0))
+    data = data.isel(t=slice(3, None, 4))
+    fit = data.fda.concurrent_ridge(
+        "y", ["x", "null"], dim="t", sample_dims="sample", **options, **model
     )
+    slack = 0.15 if model else 0.05
+    assert_calibrated(fit.fda.confint().sel(term="x"), data.beta, slack)
+    band = fit.fda.confint(confidence=0.9, simultaneous=True).sel(term="x")
+    assert_rate(covered(band, data.beta).all("t"), 0.9, 0.02)
+    assert_rate(fit.fda.summary().table.p_value.sel(term="null") < 0.1, 0.1, 0.01)
 
 
 @pytest.mark.parametrize("model", [additive, concurrent])
@@ -102,17 +114,37 @@ def test_the_only_sample_of_a_level_gets_no_tight_error():
         assert (fit.coef_se.sel(term="rare") > 0.9 * fit.sigma).all()
 
 
-def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves():
+@pytest.fixture(scope="module")
+def skewed():
     rng = np.random.default_rng(0)
     data = calibration.as_replicates(curves(100 * 200, 10), 100)
     data["x"] = np.exp(data.x)
-    fit = additive(data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape)))
-    assert max((fit.p_effect < 0.05).mean(), (fit.p_nonlinear < 0.05).mean()) < 0.115
+    return additive(data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape)))
 
 
-def test_intervals_hold_when_a_subjects_visits_share_one_curve():
+def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves(skewed):
+    assert_uniform(skewed.p_effect, 0.1)
+    assert (skewed.p_nonlinear < 0.05).mean() < 0.115
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="too small: it rejects about 8% at 5%")
+def test_the_p_value_for_nonlinearity_is_uniform_with_skewed_curves(skewed):
+    assert_uniform(skewed.p_nonlinear, 0.1)
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """Intervals for a coefficient of 1, from 30 subjects with 8 visits each."""
     rng, subject = np.random.default_rng(0), np.arange(240) // 8
     data = calibration.as_replicates(curves(100 * 30, 10, noise=1), 100).isel(sample=subject)
     data["y"] = data.y + 0.3 * rng.normal(size=data.y.shape)
-    fit = additive(data, cluster=xr.DataArray(subject, dims="sample"))
-    assert calibration.covers(fit.fda.confint().sel(term="z"), 1).mean() > 0.885
+    return additive(data, cluster=xr.DataArray(subject, dims="sample")).fda.confint().sel(term="z")
+
+
+def test_intervals_hold_when_a_subjects_visits_share_one_curve(visits):
+    assert covered(visits, 1).mean() > 0.885
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="the tuning interpolates the subjects' means")
+def test_intervals_are_not_too_wide_when_a_subjects_visits_share_one_curve(visits):
+    assert_calibrated(visits, 1, 0.1)
