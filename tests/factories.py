@@ -5,7 +5,10 @@ import xarray as xr
 
 
 def curves(n=60, points=21, *, seed=0, cells=0, noise=0.3):
-    """Smooth curves `x`, covariates, a scalar response `y` and a concurrent response `u`."""
+    """Smooth curves `x`, covariates, a scalar response `y` and a concurrent response `u`.
+
+    `event`, `tally` and `mass` are binary, counted and positive responses that follow `y`.
+    """
     if cells:
         parts = [curves(n, points, seed=seed + i, noise=noise) for i in range(cells)]
         return xr.concat(
@@ -28,6 +31,9 @@ def curves(n=60, points=21, *, seed=0, cells=0, noise=0.3):
             "z": ("sample", z),
             "group": ("sample", group),
             "w": ("sample", rng.uniform(0.5, 2, n)),
+            "event": ("sample", 1.0 * (rng.logistic(size=n) < (y - 1.5) / 3)),
+            "tally": ("sample", 1.0 * rng.poisson(3 * np.exp(y / 3))),
+            "mass": ("sample", rng.gamma(8, np.exp(y / 3) / 8)),
         },
         {"sample": np.arange(n), "t": t},
     )
@@ -47,7 +53,40 @@ def smooth_gls(data, **options):
     return concurrent(data, smooth=True, gls=True, **options)
 
 
-MODELS = [additive, concurrent, smooth_gls]
+def on_curves(data, **options):
+    options = {"covariates": "z", "dim": "t", "sample_dims": "sample", **options}
+    return data.fda.function_on_function("u", "x", **options)
+
+
+def _linear(data, response, **options):
+    """`plfm`, which goes through the same iterations as `plafm` in a fraction of the time."""
+    return data.fda.plfm(response, "x", **{"covariates": "z", "sample_dims": "sample", **options})
+
+
+def binomial(data, **options):
+    return _linear(data, "event", family="binomial", **options)
+
+
+def poisson(data, **options):
+    return _linear(data, "tally", family="poisson", **options)
+
+
+def gamma(data, **options):
+    return _linear(data, "mass", family="gamma", **options)
+
+
+def quantile(data, **options):
+    return _linear(data, "y", quantile=0.7, **options)
+
+
+LEAST_SQUARES = [additive, concurrent, smooth_gls, on_curves]
+WITH_LINKS = [binomial, poisson, gamma]
+MODELS = [*LEAST_SQUARES, *WITH_LINKS, quantile]
+
+
+def tolerance_among_cells(model):
+    """An iterated fit goes on until the cells that are solved with it have converged too."""
+    return 1e-6 if model in LEAST_SQUARES else 5e-3 if model is quantile else 5e-4
 
 
 def assert_same(found, expected, tolerance=1e-6):

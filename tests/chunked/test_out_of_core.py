@@ -13,7 +13,18 @@ import threadpoolctl
 import xarray as xr
 
 import xfda
-from tests.factories import MODELS, additive, assert_same, assert_same_fit, concurrent, curves
+from tests.factories import (
+    LEAST_SQUARES,
+    MODELS,
+    additive,
+    assert_same,
+    assert_same_fit,
+    concurrent,
+    curves,
+    poisson,
+    smooth_gls,
+    tolerance_among_cells,
+)
 from xfda.chunked import progress, rechunking, solving, table, threads
 from xfda.kernels import Gaussian
 
@@ -72,7 +83,7 @@ def test_a_binomial_fit_reads_the_data_at_most_ten_times():
     assert max(reads.values()) <= 10
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", LEAST_SQUARES)
 def test_small_cells_are_read_once_and_not_at_all_if_lazy(model, tmp_path):
     data = curves(30, 9, cells=4)
     lazy, reads = counted(data, sample=1)
@@ -102,8 +113,8 @@ def test_tasks_and_blocks_change_nothing(model, chunks, request):
     request.getfixturevalue("small_tasks")
     split = data if chunks is None else data.chunk(chunks)
     fit = model(split, cluster=cluster)
-    assert_same_fit(fit, expected)
-    assert_same(fit.fda.predict(split), expected.fda.predict(data))
+    assert_same_fit(fit, expected, tolerance_among_cells(model))
+    assert_same(fit.fda.predict(split), expected.fda.predict(data), tolerance_among_cells(model))
 
 
 @pytest.mark.parametrize("model", [additive, concurrent])
@@ -212,7 +223,7 @@ def client(cluster):
 
 @pytest.mark.xdist_group("cluster")
 class TestOnACluster:
-    @pytest.mark.parametrize("model", MODELS)
+    @pytest.mark.parametrize("model", [additive, concurrent, smooth_gls, poisson])
     def test_results_agree_with_memory(self, model, client, tmp_path):
         data = curves(200, cells=2).drop_vars("group")
         data.to_netcdf(tmp_path / "data.nc")

@@ -3,7 +3,15 @@ import pytest
 import xarray as xr
 
 import xfda
-from tests.factories import MODELS, additive, assert_same, assert_same_fit, curves
+from tests.factories import (
+    MODELS,
+    additive,
+    assert_same,
+    assert_same_fit,
+    concurrent,
+    curves,
+    smooth_gls,
+)
 
 
 @pytest.mark.parametrize("name", ["y", "z", "group", "w"])
@@ -83,7 +91,7 @@ def test_a_year_of_nan_spoils_no_cell(model):
     assert_same_fit(model(data.chunk(sample=1)), model(data.drop_isel(sample=7)))
 
 
-@pytest.mark.parametrize("model", MODELS[:2])
+@pytest.mark.parametrize("model", [model for model in MODELS if model is not smooth_gls])
 @pytest.mark.parametrize("name", ["x", "z", "w"])
 @pytest.mark.parametrize(
     ("value", "cause"), [(-np.inf, "infinite"), (9.97e36, "fill value"), (1e30, "fill value")]
@@ -109,7 +117,7 @@ def test_one_wild_value_hardly_changes_the_error_on_clean_curves(model):
     assert errors[1] < 1.1 * errors[0]
 
 
-@pytest.mark.parametrize("model", MODELS[1:])
+@pytest.mark.parametrize("model", [concurrent, smooth_gls])
 @pytest.mark.parametrize("name", ["x", "u"])
 def test_a_wild_value_is_a_gap_in_a_concurrent_fit(model, name):
     data = curves(cells=2)

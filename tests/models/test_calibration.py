@@ -151,6 +151,13 @@ def test_additive_errors_and_intervals(scenario, tuned):
     assert_errors_make_the_intervals(few.fda.confint("effect"), few.fda.effect().effect_se)
 
 
+def test_additive_coefficients_hold_at_once():
+    study = Study("unequal", 1000)
+    data = study.data.assign(y=study.errors())
+    fit = data.fda.plfm("y", "x", covariates="z", **study.options)
+    assert_band_holds(fit.fda.confint(confidence=0.7, simultaneous=True), 0, 0.7)
+
+
 def test_additive_bands():
     study = Study("unequal", 200)
     slope, x = Surface(study)(0 * T), study.data.x
@@ -306,6 +313,8 @@ def test_concurrent_errors_intervals_bands_and_tests(scenario, options):
     assert_calibrated(fit.fda.predict_interval(new.data), mean + new.errors(like_curves=True))
     band = fit.fda.confint("slope", confidence=0.9, simultaneous=True)
     assert_band_holds(band, slope, 0.9)
+    band = fit.fda.confint(confidence=0.9, simultaneous=True)
+    assert_band_holds(band.sel(term="z"), 0, 0.9)
     assert_curve_test_holds_its_level(p_values(fit, "z"))
 
 

@@ -3,10 +3,21 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.factories import MODELS, additive, assert_same, assert_same_fit, curves
+from tests.factories import (
+    LEAST_SQUARES,
+    MODELS,
+    WITH_LINKS,
+    additive,
+    assert_same,
+    assert_same_fit,
+    curves,
+    on_curves,
+    quantile,
+    tolerance_among_cells,
+)
 from xfda.kernels import Gaussian
 
 pytestmark = pytest.mark.parametrize("model", MODELS)
@@ -24,6 +35,7 @@ scales = st.sampled_from([1e-6, 1 / 24, 1.8, -1, 1e5])
     st.sampled_from([0, 273.15, 1e8]),
 )
 def test_units_and_offsets_do_not_matter(model, seed, n, name, scale, offset):
+    assume(name != "response" or model in LEAST_SQUARES or (model is quantile and scale > 0))
     data = curves(n, 17, seed=seed)
     expected = model(data).fda.predict(data)
     names = ["y", "u"] if name == "response" else [name]
@@ -56,7 +68,14 @@ def test_chunks_do_not_matter(model, seed, n, cuts, t_chunk):
 @pytest.mark.parametrize("options", [{}, {"compute": False}, {"cluster": "group"}])
 @pytest.mark.parametrize("chunks", [None, {"lat": 2, "sample": 25}])
 def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
-    data = curves(cells=4)
+    if "compute" in options and model not in LEAST_SQUARES:
+        with pytest.raises(ValueError, match="compute=False is for least-squares fits"):
+            model(curves(), **options)
+        return
+    data, tolerance = (
+        curves(points=8 if model is on_curves else 21, cells=4),
+        tolerance_among_cells(model),
+    )
     data["x"] = data.x * (1 + data.lat) + data.lat
     data["z"] = data.z.isel(lat=0, drop=True)
     data["x"][1] = np.nan
@@ -68,10 +87,12 @@ def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
     for lat in (0, 20, 30):
         cell = data.sel(lat=lat)
         alone = model(cell, **options).compute()
-        assert_same_fit(fit.sel(lat=lat), alone)
-        assert_same(predicted.sel(lat=lat), alone.fda.predict(cell))
-        assert_same(fit.sel(lat=lat).fda.slope().slope_se, alone.fda.slope().slope_se, 1e-4)
-        assert_same(fit.fda.predict(cell), alone.fda.predict(cell))
+        assert_same_fit(fit.sel(lat=lat), alone, tolerance)
+        assert_same(predicted.sel(lat=lat), alone.fda.predict(cell), tolerance)
+        assert_same(
+            fit.sel(lat=lat).fda.slope().slope_se, alone.fda.slope().slope_se, max(tolerance, 1e-4)
+        )
+        assert_same(fit.fda.predict(cell), alone.fda.predict(cell), tolerance)
 
 
 def test_pooled_sample_dims_equal_stacked_ones(model):
@@ -100,6 +121,8 @@ def test_weights_are_relative(model):
 
 
 def test_shifting_the_response_moves_only_the_intercept(model):
+    if model in WITH_LINKS:
+        pytest.skip("a link does not commute with a shift")
     data = curves()
     fit, shifted = model(data), model(data.assign(y=data.y + 100, u=data.u + 100))
     assert_same_fit(shifted.assign(coef=shifted.coef - 100 * (fit.term == "intercept")), fit)
@@ -114,6 +137,7 @@ def test_inputs_are_never_modified(model):
         variable.values.flags.writeable = False
     options = {"kernel": Gaussian(1, 1)} if model is additive else {}
     fit = model(data, weights="w", **options)
-    fit.fda.residuals(data), fit.fda.predict_interval(data), fit.fda.cross_validate(data, folds=2)
+    fit.fda.residuals(data), fit.fda.cross_validate(data, folds=2)
+    fit.fda.predict_interval(data, kind="mean" if model is quantile else "observation")
     xr.testing.assert_identical(data, before)
     assert data.t.encoding == {"dtype": "float32"}

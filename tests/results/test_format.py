@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import xfda
-from tests.factories import MODELS, additive, assert_same, concurrent, curves
+from tests.factories import MODELS, additive, assert_same, concurrent, curves, quantile
 from xfda.kernels import Gaussian
 
 
@@ -22,18 +22,18 @@ def paper(data):
     return additive(data, covariates=None, kernel=Gaussian(1, 1), lam="gcv", intercept=False)
 
 
-def outputs(fit, data):
+def outputs(model, fit, data):
     fda = fit.fda
     found = [
         fda.predict(data).to_dataset(),
         fda.residuals(data).to_dataset(),
-        fda.predict_interval(data),
+        fda.predict_interval(data, kind="mean" if model is quantile else "observation"),
         fda.slope(),
         fda.confint(simultaneous=True),
     ]
-    return found + (
-        [fda.effect(), fda.extrapolation(data).to_dataset()] if "p_effect" in fit else []
-    )
+    if "p_nonlinear" in fit:
+        found += [fda.effect(), fda.extrapolation(data).to_dataset()]
+    return found
 
 
 @pytest.mark.parametrize("model", [*MODELS, paper])
@@ -43,7 +43,9 @@ def test_a_reopened_fit_does_all_that_the_fresh_one_does(model, cells, name, tmp
     data = curves(30, 9, cells=cells).isel(t=slice(None, None, -1))
     fit = model(data)
     with save_and_open(fit, tmp_path / name) as saved:
-        for found, expected in zip(outputs(saved, data), outputs(fit, data), strict=True):
+        for found, expected in zip(
+            outputs(model, saved, data), outputs(model, fit, data), strict=True
+        ):
             xr.testing.assert_identical(found, expected)
             assert not any(variable.encoding for variable in found.variables.values())
             assert all("long_name" in variable.attrs for variable in found.data_vars.values())
@@ -64,14 +66,15 @@ def test_a_fit_predicts_in_another_process(tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_results_from_packed_input_keep_their_values_when_saved(model, tmp_path):
-    data = curves()[["x", "y", "u", "z"]] + 280
+    data = curves().drop_vars("group")
+    shifted = data[["x", "y", "u", "z"]] + 280
     packing = {
         "dtype": "int16",
         "scale_factor": np.float32(1e-3),
         "add_offset": np.float32(280),
         "_FillValue": -32768,
     }
-    data.to_netcdf(tmp_path / "packed.nc", encoding=dict.fromkeys(data, packing))
+    data.assign(shifted).to_netcdf(tmp_path / "packed.nc", encoding=dict.fromkeys(shifted, packing))
     with xr.open_dataset(tmp_path / "packed.nc") as packed:
         fit = model(packed)
         found = xr.Dataset(
@@ -97,7 +100,8 @@ def test_fits_can_be_concatenated_transposed_and_sorted(model):
     fits = [model(data.sel(lat=lat)) for lat in data.lat]
     joined = xr.concat(fits, "lat", data_vars="all").transpose().sortby("t", ascending=False)
     assert_same(joined.fda.predict(data), model(data).fda.predict(data))
-    assert_same(joined.fda.slope().slope.sortby("t"), model(data).fda.slope().slope)
+    expected = model(data).fda.slope().slope
+    assert_same(joined.fda.slope().slope.reindex_like(expected), expected)
 
 
 @pytest.mark.parametrize(
