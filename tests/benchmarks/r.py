@@ -30,9 +30,10 @@ for (name in names(results)) {
 
 
 @functools.cache
-def available() -> bool:
-    """Whether there is an R that has refund and mgcv."""
-    check = 'quit(status = length(find.package(c("refund", "mgcv"), quiet = TRUE)) != 2)'
+def available(*packages: str) -> bool:
+    """Whether there is an R that has these packages: by default, refund and mgcv."""
+    names = ", ".join(f'"{name}"' for name in packages or ("refund", "mgcv"))
+    check = f'quit(status = any(sapply(c({names}), function(p) system.file(package = p)) == ""))'
     return bool(shutil.which("Rscript")) and not _rscript("-e", check).returncode
 
 
