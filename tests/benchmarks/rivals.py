@@ -16,13 +16,10 @@ def remembered(cache, key, measure):
     return found
 
 
-def parser_for(description, names):
+def parser_for(description, names, cache="a JSON file"):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=f"run only these of: {', '.join(names)}")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
-    parser.add_argument("--cache", type=Path, help="a JSON file that keeps the rivals' results")
+    if cache:
+        parser.add_argument("--cache", type=Path, help=f"{cache} that keeps the rivals' results")
     return parser
-
-
-def command_line(description, names):
-    return vars(parser_for(description, names).parse_args())

@@ -12,7 +12,7 @@ import xarray as xr
 import xfda  # noqa: F401 (registers the accessor)
 from tests.benchmarks import r
 from tests.benchmarks.reporting import print_table
-from tests.benchmarks.rivals import command_line, remembered
+from tests.benchmarks.rivals import parser_for, remembered
 
 GRID = np.linspace(0, 1, 20)
 WAVES = np.cos(np.pi * np.arange(3)[:, None] * GRID)
@@ -166,4 +166,4 @@ def main(quick, names=(), cache=None):
 
 
 if __name__ == "__main__":
-    main(**command_line(__doc__, CASES))
+    main(**vars(parser_for(__doc__, CASES).parse_args()))
