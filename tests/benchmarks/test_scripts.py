@@ -1,8 +1,21 @@
 """The benchmarks run, at tiny sizes, so that they cannot rot."""
 
+import numpy as np
 import pytest
 
-from tests.benchmarks import calibration, features, function_on_function, peers, scale, timing
+from tests.benchmarks import (
+    against_refund,
+    calibration,
+    dependence,
+    features,
+    function_on_function,
+    peers,
+    r,
+    scale,
+    spectra,
+    spectra_sources,
+    timing,
+)
 
 
 @pytest.mark.parametrize("section", [peers, scale, features], ids=lambda module: module.__name__)
@@ -23,3 +36,33 @@ def test_the_calibration_tables_are_whole(capsys):
 def test_the_curve_on_curve_tables_are_whole(capsys):
     function_on_function.main(quick=True)
     assert "stationary" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("design", [design.__name__ for design in dependence.DESIGNS])
+def test_a_hard_design_runs(design, capsys):
+    dependence.main(quick=True, names=[design])
+    assert f"| {design} |" in capsys.readouterr().out
+
+
+def test_the_spectra_table_is_whole(capsys, monkeypatch):
+    monkeypatch.setattr(spectra, "MOST_COMPONENTS", 2)
+    spectra.main(quick=True, half="simulated")
+    assert "| faint_signal | 32 × 200 |" in capsys.readouterr().out
+
+
+def test_absent_spectra_are_skipped(monkeypatch):
+    monkeypatch.delenv(spectra_sources.VARIABLE, raising=False)
+    assert not list(spectra.tasks("held-out"))
+
+
+def test_repeated_spectra_share_a_fold():
+    pairs = spectra.splits(spectra.load("tecator"), "fat")
+    assert sum(test.y.size for _, test in pairs) == 215
+    for train, test in pairs:
+        assert not np.all(train.x.values[:, None] == test.x.values, axis=-1).any()
+
+
+def test_the_comparisons_with_refund_run_without_r(capsys, monkeypatch):
+    monkeypatch.setattr(r, "available", lambda: False)
+    against_refund.main(quick=True)
+    assert "Skipping `pffr`" in capsys.readouterr().out
