@@ -324,6 +324,10 @@ def wild_responses(replicates, n=1000):
     return figures
 
 
+def wild_among_few(replicates):
+    return wild_responses(replicates, n=200)
+
+
 def skewed_gamma(replicates):
     """Gamma responses of shape 0.1. The error is that of the log of the mean."""
     rng = np.random.default_rng(0)
@@ -395,6 +399,7 @@ DESIGNS = {
     level_without_events: 10,
     separate_classes: 10,
     wild_responses: 20,
+    wild_among_few: 20,
     skewed_gamma: 10,
     huge_covariate: 10,
     constant_point: 3,
