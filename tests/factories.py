@@ -84,11 +84,6 @@ WITH_LINKS = [binomial, poisson, gamma]
 MODELS = [*LEAST_SQUARES, *WITH_LINKS, quantile]
 
 
-def tolerance_among_cells(model):
-    """An iterated fit goes on until the cells that are solved with it have converged too."""
-    return 1e-6 if model in LEAST_SQUARES else 5e-3 if model is quantile else 5e-4
-
-
 def assert_same(found, expected, tolerance=1e-6):
     """Equal values, relative to the largest, whatever the order of dims and the labels."""
     expected = np.asarray(

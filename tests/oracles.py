@@ -84,3 +84,20 @@ def band_level(covariance, df, confidence, draws=20_000):
     root = vectors[:, values > 1e-6] * np.sqrt(values[values > 1e-6])
     largest = np.abs(rng.normal(size=(draws, root.shape[1])) @ root.T).max(1)
     return np.quantile(largest / np.sqrt(rng.chisquare(df, draws) / df), confidence)
+
+
+def cr2(influence, hat, residuals, clusters=None):
+    """Bell and McCaffrey's variances of `influence` @ y; HC2 without clusters. All are weighted."""
+    clusters, total = np.arange(len(hat)) if clusters is None else np.asarray(clusters), 0
+    for label in np.unique(clusters):
+        own = clusters == label
+        values, vectors = np.linalg.eigh(np.eye(own.sum()) - hat[np.ix_(own, own)])
+        total += (influence[:, own] @ (vectors / np.sqrt(values)) @ vectors.T @ residuals[own]) ** 2
+    return total
+
+
+def least_squares_cr2(x, y, weights=None, clusters=None):
+    root = np.ones(len(y)) if weights is None else np.sqrt(weights)
+    x, y = x * root[:, None], y * root
+    influence = np.linalg.pinv(x)
+    return cr2(influence, x @ influence, y - x @ influence @ y, clusters)

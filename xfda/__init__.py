@@ -1,6 +1,6 @@
 """Functional data analysis for xarray. Importing xfda adds the `.fda` accessors."""
 
-from xfda import accessor, datasets, kernels, plots
+from xfda import accessor, datasets, kernels, plots, terms
 from xfda.curves.depth import depth
 from xfda.curves.folding import fold
 from xfda.curves.fpca import fpca, inverse_transform, transform
@@ -12,9 +12,9 @@ from xfda.curves.regridding import regrid
 from xfda.curves.skfda_bridge import from_skfda, to_skfda
 from xfda.curves.smoothing import smooth
 from xfda.describing import summary
-from xfda.models.additive.fitting import plafm, plfm
-from xfda.models.concurrent.fitting import concurrent_ridge
-from xfda.models.function_on_function.fitting import function_on_function
+from xfda.models.additive import plafm, plfm
+from xfda.models.concurrent import concurrent_ridge
+from xfda.models.function_on_function import function_on_function
 from xfda.models.gram import gram
 from xfda.models.methods import (
     confint,
@@ -63,6 +63,7 @@ __all__ = [
     "slope",
     "smooth",
     "summary",
+    "terms",
     "to_skfda",
     "transform",
 ]

@@ -5,7 +5,7 @@ They hold no state and compute nothing.
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -21,10 +21,11 @@ from xfda.curves.regridding import regrid
 from xfda.curves.smoothing import smooth
 from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
+from xfda.inputs.declarations import Declaration
 from xfda.models import methods
-from xfda.models.additive.fitting import plafm, plfm
-from xfda.models.concurrent.fitting import concurrent_ridge
-from xfda.models.function_on_function.fitting import function_on_function
+from xfda.models.additive import plafm, plfm
+from xfda.models.concurrent import concurrent_ridge
+from xfda.models.function_on_function import function_on_function
 from xfda.models.gram import gram
 from xfda.models.validation import cross_validate
 from xfda.plots.namespaces import CurvePlots, FitPlots, forwarding
@@ -40,6 +41,8 @@ _DATA_ARGUMENTS = frozenset(
         "cluster",
         "offset",
         "trials",
+        "by",
+        "grid_weights",
     }
 )
 """The arguments for which a Dataset's accessor takes variable names."""
@@ -51,13 +54,21 @@ def _on_variables(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def method(self: "_Accessor", *args: Any, **kwargs: Any) -> Any:
-        def resolved(source: Any) -> Any:
+        def resolved(source: Any, key: str) -> Any:
             if isinstance(source, list | tuple):
-                return [resolved(each) for each in source]
+                return [resolved(each, key) for each in source]
+            if isinstance(source, Mapping):
+                return {curve: resolved(each, key) for curve, each in source.items()}
+            if isinstance(source, Declaration):
+                return source.mapped(lambda _, each: resolved(each, key))
+            if key == "grid_weights" and isinstance(source, str) and source == "sum":
+                return source
             return look_up(source, [self._object]) if isinstance(source, str) else source
 
         given = signature.bind(*args, **kwargs).arguments
-        return function(**{k: resolved(v) if k in _DATA_ARGUMENTS else v for k, v in given.items()})
+        return function(
+            **{k: resolved(v, k) if k in _DATA_ARGUMENTS else v for k, v in given.items()}
+        )
 
     receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     with_self = signature.replace(parameters=[receiver, *signature.parameters.values()])

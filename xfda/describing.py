@@ -7,6 +7,7 @@ import xarray as xr
 
 from xfda.curves.fpca.fitted import summary_of
 from xfda.models.methods import regression_of
+from xfda.models.summary import summarise
 from xfda.results.format import Fit
 from xfda.results.summary import Summary
 
@@ -36,7 +37,7 @@ def summary(fit: xr.Dataset) -> Summary:
     For a regression: estimates, errors, 95% intervals and tests. For `fpca`: the variances.
     """
     opened = Fit(fit)
-    return summary_of(opened) if opened.model == "fpca" else regression_of(fit).summary()
+    return summary_of(opened) if opened.model == "fpca" else summarise(regression_of(fit))
 
 
 def describe(data: xr.DataArray | xr.Dataset) -> str:
@@ -52,7 +53,7 @@ def describe(data: xr.DataArray | xr.Dataset) -> str:
         fit = Fit(data)
     except ValueError as error:
         return _lines("a fit that cannot be used", [str(error)], {})
-    facts = [f"of {', '.join(term.name for term in fit.formula.terms)}"]
+    facts = [f"of {', '.join(term.name for term in fit.formula.variables)}"]
     facts += [f"over the cells {_sizes(fit.cells.sizes)}"] * bool(fit.cells.dims)
     return _lines(f"a {fit.model} fit", facts, _ON_FITS.get(fit.model, _ON_REGRESSIONS))
 

@@ -18,7 +18,8 @@ class _Scaled:
             scale = getattr(self, field.name)
             if scale is None:
                 continue
-            if not isinstance(scale, Real) or not 0 < float(scale) < math.inf:
+            flat = field.name == "grid_scale" and scale == math.inf
+            if not isinstance(scale, Real) or not (0 < float(scale) < math.inf or flat):
                 raise ValueError(
                     f"{field.name} must be a positive number, or None to tune it; got {scale!r}."
                 )
@@ -32,7 +33,7 @@ class Gaussian(_Scaled):
     Parameters
     ----------
     grid_scale
-        a, in fractions of the domain. Tuned if left out.
+        a, in fractions of the domain. Tuned if left out; ``np.inf`` gives one effect for all t.
     value_scale
         b, in the curve's units. Tuned if left out.
     """
@@ -48,7 +49,7 @@ class Linear(_Scaled):
     Parameters
     ----------
     grid_scale
-        a, in fractions of the domain. Tuned if left out.
+        a, in fractions of the domain. Tuned if left out; ``np.inf`` gives one effect for all t.
     """
 
     grid_scale: float | None = None

@@ -23,7 +23,6 @@ from tests.factories import (
     curves,
     poisson,
     smooth_gls,
-    tolerance_among_cells,
 )
 from xfda.chunked import progress, rechunking, solving, table, threads
 from xfda.kernels import Gaussian
@@ -113,8 +112,8 @@ def test_tasks_and_blocks_change_nothing(model, chunks, request):
     request.getfixturevalue("small_tasks")
     split = data if chunks is None else data.chunk(chunks)
     fit = model(split, cluster=cluster)
-    assert_same_fit(fit, expected, tolerance_among_cells(model))
-    assert_same(fit.fda.predict(split), expected.fda.predict(data), tolerance_among_cells(model))
+    assert_same_fit(fit, expected)
+    assert_same(fit.fda.predict(split), expected.fda.predict(data))
 
 
 @pytest.mark.parametrize("model", [additive, concurrent])

@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 
 import xfda
 from tests.factories import additive, assert_same, assert_same_fit, curves
-from tests.oracles import dense_solve, direct_gram, hat_matrix
+from tests.oracles import cr2, dense_solve, direct_gram, hat_matrix
 from xfda.kernels import Gaussian, Linear
 
 PAPER = Gaussian(1, 1)
@@ -74,12 +74,12 @@ def test_errors_match_the_dense_formulas():
     assert model.coef_se[1] == pytest.approx(np.sqrt(variance * bread[1, 1]), rel=1e-4)
 
     influence = (eta @ bread)[:, 1]
-    sandwich = np.sum(
-        (influence * (rest @ y)) ** 2 / np.diag(rest) ** (1 + (1 - np.diag(rest)) ** 0.5)
-    )
     bias = variance * (bread[1, 1] - influence @ influence)
-    robust = additive(data, kernel=PAPER, lam=lam)
-    assert robust.coef_cov[1, 1] == pytest.approx(sandwich + bias, rel=1e-3)
+    for clusters in (None, np.arange(n) % 9):
+        (sandwich,) = cr2(influence[None], np.eye(n) - rest, rest @ y, clusters)
+        labels = None if clusters is None else data.y.copy(data=clusters).rename("cluster")
+        robust = additive(data, kernel=PAPER, lam=lam, cluster=labels)
+        assert robust.coef_cov[1, 1] == pytest.approx(sandwich + bias, rel=1e-3)
 
 
 def test_mean_intervals_match_the_dense_posterior():

@@ -6,7 +6,7 @@ from scipy.optimize import minimize_scalar
 
 import xfda
 from tests.factories import assert_same, assert_same_fit, concurrent, curves
-from tests.oracles import trapezoid_weights
+from tests.oracles import least_squares_cr2, trapezoid_weights
 
 
 def gappy(n=40, points=9):
@@ -24,16 +24,6 @@ def at_each_point(data):
         x = np.column_stack([np.ones_like(data.z), data.x[:, t], data.v[:, t], data.z])
         keep = ~np.isnan(x).any(1) & data.u[:, t].notnull().values
         yield t, x[keep], data.u.values[keep, t], (data.w / data.w.mean()).values[keep]
-
-
-def sandwich(influence, errors, weights=1.0, members=None):
-    """With (n − 1)/(n − k) and G/(G − 1), G being the effective number of clusters."""
-    k, n = influence.shape
-    members = np.eye(n) if members is None else members
-    shares = influence**2 / weights @ members
-    effective = shares.sum(1) ** 2 / (shares**2).sum(1)
-    meat = ((influence * errors @ members) ** 2).sum(1)
-    return meat * (n - 1) / (n - k) * effective / (effective - 1)
 
 
 def fit_three(data, **options):
@@ -74,7 +64,7 @@ def test_several_predictors_with_weights_and_gaps_match_dense_solves():
         np.testing.assert_allclose(
             model.coef_se[:, t] ** 2, variance * np.diag(np.linalg.inv(gram))
         )
-        np.testing.assert_allclose(robust.coef_se[:, t] ** 2, sandwich(influence, errors, w))
+        np.testing.assert_allclose(robust.coef_se[:, t] ** 2, least_squares_cr2(x, y, w))
 
 
 @pytest.mark.parametrize("rule", ["gcv", "loo", "pointwise"])
@@ -109,7 +99,7 @@ def test_many_levels_match_least_squares():
     influence = np.linalg.pinv(x)
     errors = data.u.values[:, 2] - x @ influence @ data.u.values[:, 2]
     np.testing.assert_allclose(fit.coef[:, 2], influence @ data.u.values[:, 2])
-    np.testing.assert_allclose(fit.coef_se[:, 2] ** 2, sandwich(influence, errors))
+    np.testing.assert_allclose(fit.coef_se[:, 2] ** 2, least_squares_cr2(x, data.u.values[:, 2]))
     np.testing.assert_allclose(fit.fda.residuals(data)[:, 2], errors, atol=1e-12)
 
 
@@ -117,8 +107,7 @@ def test_clustered_errors_match_the_dense_sandwich():
     data, cluster = curves(90, 5), np.random.default_rng(0).integers(12, size=90)
     fit = concurrent(data.chunk(sample=20), cluster=xr.DataArray(cluster, dims="sample"))
     x, y = np.column_stack([np.ones(90), data.x[:, 2], data.z]), data.u.values[:, 2]
-    influence = np.linalg.pinv(x)
-    expected = sandwich(influence, y - x @ influence @ y, members=np.eye(12)[cluster])
+    expected = least_squares_cr2(x, y, clusters=cluster)
     np.testing.assert_allclose(fit.coef_se[:, 2] ** 2, expected)
     assert fit.n_clusters == 12
     assert fit.coef_df.max() < 11

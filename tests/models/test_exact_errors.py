@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from tests.factories import additive, concurrent, curves
+from tests.factories import additive, concurrent, curves, on_curves
 from tests.oracles import band_level, dense_posterior, point_kernel, trapezoid_weights
 from xfda.kernels import Gaussian, Linear
 
@@ -210,4 +210,16 @@ def test_unpenalised_curves_on_curves_have_the_intervals_of_least_squares():
     band = fit.fda.confint(confidence=0.9, simultaneous=True)
     assert_limits(
         band, dense.coef[:2], band_level(dense.errors, dense.df, 0.9) * dense.se[:2], 0.06
+    )
+
+
+@pytest.mark.parametrize("se", ["model", "robust"])
+def test_a_band_of_curves_on_curves_touches_zero_at_the_p_value_of_its_term(se):
+    data = samples()
+    fit = on_curves(data.assign(u=data.u - 0.9 * data.z * data.t / LENGTH), se=se)
+    p = fit.fda.summary().to_dataframe().p_value["z"]
+    assert 1e-6 < p < 0.9
+    band = fit.fda.confint(confidence=1 - p, simultaneous=True).sel(term="z")
+    assert (abs(band.upper + band.lower) / (band.upper - band.lower)).max() == pytest.approx(
+        1, 0.01
     )

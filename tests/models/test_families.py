@@ -102,13 +102,12 @@ def test_a_level_without_events_and_a_response_without_events_are_separation(fam
         additive(data.assign(y=data.y * 0), family=family)
 
 
-def test_curves_that_separate_the_classes_need_a_given_penalty():
+def test_curves_that_separate_the_classes_get_a_finite_fit():
     data = curves(100, 11)
     data["y"] = data.z > 0
     data["x"] = data.x + 20 * data.y
-    with pytest.raises(ValueError, match="give lam a number"):
-        additive(data, covariates=None, family="binomial")
-    fit = additive(data, covariates=None, family="binomial", lam=1e-3)
+    fit = additive(data, covariates=None, family="binomial")
+    assert np.isfinite(fit.fda.slope().to_array()).all()
     assert ((fit.fda.predict(data) > 0.5) == data.y).all()
 
 

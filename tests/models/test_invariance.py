@@ -16,7 +16,6 @@ from tests.factories import (
     curves,
     on_curves,
     quantile,
-    tolerance_among_cells,
 )
 from xfda.kernels import Gaussian
 
@@ -72,10 +71,7 @@ def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
         with pytest.raises(ValueError, match="compute=False is for least-squares fits"):
             model(curves(), **options)
         return
-    data, tolerance = (
-        curves(points=8 if model is on_curves else 21, cells=4),
-        tolerance_among_cells(model),
-    )
+    data = curves(points=8 if model is on_curves else 21, cells=4)
     data["x"] = data.x * (1 + data.lat) + data.lat
     data["z"] = data.z.isel(lat=0, drop=True)
     data["x"][1] = np.nan
@@ -87,12 +83,10 @@ def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
     for lat in (0, 20, 30):
         cell = data.sel(lat=lat)
         alone = model(cell, **options).compute()
-        assert_same_fit(fit.sel(lat=lat), alone, tolerance)
-        assert_same(predicted.sel(lat=lat), alone.fda.predict(cell), tolerance)
-        assert_same(
-            fit.sel(lat=lat).fda.slope().slope_se, alone.fda.slope().slope_se, max(tolerance, 1e-4)
-        )
-        assert_same(fit.fda.predict(cell), alone.fda.predict(cell), tolerance)
+        assert_same_fit(fit.sel(lat=lat), alone)
+        assert_same(predicted.sel(lat=lat), alone.fda.predict(cell))
+        assert_same(fit.sel(lat=lat).fda.slope().slope_se, alone.fda.slope().slope_se, 1e-4)
+        assert_same(fit.fda.predict(cell), alone.fda.predict(cell))
 
 
 def test_pooled_sample_dims_equal_stacked_ones(model):

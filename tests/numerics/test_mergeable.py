@@ -1,18 +1,25 @@
 """Statistics give the direct answer however their samples are split."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from xfda.chunked.table import merged
-from xfda.numerics.blocks import Block, Sums
-from xfda.numerics.inference.sandwich import ClusterSums
+from xfda.numerics.blocks import Totals
+from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.extent import Extremes
 
 seeds = st.integers(0, 1000)
 cuts = st.lists(st.floats(0, 1), max_size=6)
+
+
+@dataclass(frozen=True)
+class Squares(Totals):
+    total: float
 
 
 def pieces(size, shares):
@@ -44,7 +51,7 @@ def test_pointwise_moments(offset, gaps, seed, shares):
 
 
 @given(seeds, cuts)
-def test_a_survey_leaves_wild_values_out(seed, shares):
+def test_the_extent_leaves_wild_values_out(seed, shares):
     x = np.random.default_rng(seed).normal(size=(1, 250, 5))
     x[0, 17, 2], x[0, 200, 0] = 1e20, -9999
     used = np.ones((1, 250), bool)
@@ -63,8 +70,10 @@ def test_scattered_clusters_are_each_summed_once(seed, shares):
     sizes = np.bincount(labels)[labels]
 
     def statistic(i):
-        block = Block((), {"cluster": labels[None, i], "cluster_size": sizes[None, i]})
-        return ClusterSums.of(block, [values[:, i]], lambda sums: Sums(((sums[0] ** 2).sum(1),)))
+        members = Members.of(labels[i])
+        counts, sums = np.bincount(members.groups), [members.total(values[:, i, None])]
+        part = PartialSums(members.labels, counts, sizes[i][members.first], sums)
+        return ClusterSums.of(part, lambda sums: Squares((sums**2).sum()))
 
-    (found,) = merged(map(statistic, pieces(100, shares))).total()
+    found = merged(map(statistic, pieces(100, shares))).total().total
     assert found == pytest.approx((np.bincount(labels, values[0]) ** 2).sum())

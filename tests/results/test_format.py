@@ -89,7 +89,7 @@ def test_results_from_packed_input_keep_their_values_when_saved(model, tmp_path)
 def test_a_fit_is_plain_and_no_larger_for_more_samples(model):
     small, large = model(curves(400)), model(curves(2000))
     assert small.nbytes == large.nbytes
-    assert small.attrs["xfda_format"] == 1
+    assert small.attrs["xfda_format"] == 2
     for attrs in (small.attrs, *(variable.attrs for variable in small.variables.values())):
         assert all(type(value) in (str, int) for value in attrs.values())
 
@@ -108,7 +108,7 @@ def test_fits_can_be_concatenated_transposed_and_sorted(model):
     ("damage", "message"),
     [
         (lambda fit: curves(), r"not an xfda fit.*plafm returned"),
-        (lambda fit: fit.assign_attrs(xfda_format=2), r"xfda_format 2.*Upgrade xfda"),
+        (lambda fit: fit.assign_attrs(xfda_format=3), r"xfda_format 3.*Upgrade xfda"),
         (lambda fit: fit.sortby("term", ascending=False), r"labels along 'term' should be"),
         (lambda fit: fit.drop_vars("sigma"), r"lacks its variable 'sigma'"),
         (lambda fit: fit.isel(t=slice(5)), r"21 entries along 't'.*only cells may be selected"),

@@ -102,7 +102,8 @@ def _assemble(table: Table, parts: Iterable[tuple[Region, Arrays]]) -> Arrays:
             if name not in results:
                 shape = (*table.cells.values(), *values.shape[len(region) :])
                 results[name] = np.empty(shape, values.dtype)
-            results[name][tuple(region.values())] = values
+            place: Any = (*region.values(), ...)
+            results[name][place] = values
     return results
 
 

@@ -50,11 +50,16 @@ class Field:
 
 @dataclass(frozen=True)
 class Table:
-    """Fields over cell dims and sample dims. A field is broadcast along those that it lacks."""
+    """Fields over cell dims and sample dims. A field is broadcast along those that it lacks.
+
+    `derived` is the number of values that the numerics add to each sample, which a block must
+    leave room for.
+    """
 
     fields: tuple[Field, ...]
     cells: Sizes
     samples: Sizes
+    derived: int = 0
 
     @property
     def sizes(self) -> dict[Hashable, int]:
@@ -87,7 +92,7 @@ class Table:
             _Reader(f.role, f.variable.dims, f.core_dims, f.prepare, f.is_state)
             for f in self.fields
         )
-        return Layout(readers, tuple(self.cells), tuple(self.samples))
+        return Layout(readers, tuple(self.cells), tuple(self.samples), self.derived)
 
     def with_fields(self, *fields: Field) -> "Table":
         return replace(self, fields=self.fields + fields)
@@ -99,7 +104,7 @@ class Table:
             return {d: len(range(n)[region.get(d, slice(None))]) for d, n in sizes.items()}
 
         fields = tuple(replace(f, variable=_cut(f.variable, region)) for f in self.fields)
-        return Table(fields, narrowed(self.cells), narrowed(self.samples))
+        return Table(fields, narrowed(self.cells), narrowed(self.samples), self.derived)
 
     def read(self, region: Region) -> "Piece":
         """Read a region. Slicing comes first, so that a file is never read whole."""
@@ -126,6 +131,7 @@ class Layout:
     readers: tuple[_Reader, ...]
     cell_dims: tuple[Hashable, ...]
     sample_dims: tuple[Hashable, ...]
+    derived: int
 
     def piece(self, raw: Sequence[Array]) -> "Piece":
         """Arrange one raw array for each field as (cells or 1, samples or 1, *core)."""
@@ -175,7 +181,7 @@ class Piece:
 
     def values_each(self, *, state: bool) -> int:
         """The number of values in one cell's state, or in one sample."""
-        return sum(
+        return (0 if state else self.layout.derived) + sum(
             math.prod(values.shape[2:])
             for reader, values in zip(self.layout.readers, self.values, strict=True)
             if reader.is_state == state

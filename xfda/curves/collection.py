@@ -9,8 +9,8 @@ import xarray as xr
 from xfda.chunked import Field, Table
 from xfda.curves.operand import operand
 from xfda.inputs.arrays import Named, coordinates
-from xfda.inputs.design import build_design
 from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.frame import Input, build_frame
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 from xfda.inputs.values import Numbers, numeric
@@ -39,7 +39,7 @@ class Collection:
     ) -> "Collection":
         """Each cell needs `at_least` curves. Neither sample dims nor `other_dims` are the grid."""
         item, grid = operand(curves, dim, period, [*as_dims(sample_dims), *other_dims])
-        table = build_design(None, [(item, grid)], sample_dims=sample_dims).table
+        table = build_frame(None, [Input(item, grid)], sample_dims=sample_dims).table
         if table.n_samples < at_least:
             raise ValueError(
                 f"{item.name!r} has {table.n_samples} curve(s) along {list(table.samples)}, and "

@@ -6,8 +6,8 @@ import xarray as xr
 
 from xfda.chunked import Table
 from xfda.inputs.arrays import Named, coordinates
-from xfda.inputs.design import Design, Formula
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples, grid_dim, outer_sizes
+from xfda.inputs.frame import Formula, Frame
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 from xfda.inputs.variables import Variable
@@ -20,7 +20,7 @@ def operand(
     return item, Grid.of(item, grid_dim(item, dim, as_dims(sample_dims)), period)
 
 
-def design_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = None) -> Design:
+def frame_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = None) -> Frame:
     """Unlike a model's, it may have no sample dims. None stands for all the dims but the grid."""
     sizes = outer_sizes([item], [grid.dim])
     if sample_dims:
@@ -28,8 +28,8 @@ def design_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = 
     else:
         cells, samples = ({}, sizes) if sample_dims is None else (sizes, {})
     term = Variable.of(item, grid)
-    return Design(
+    return Frame(
         Formula(None, (term,), tuple(samples)),
-        Table(tuple(term.fields(item)), cells, samples),
+        Table((term.field(item),), cells, samples),
         coordinates([item], sizes),
     )

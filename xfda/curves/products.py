@@ -6,7 +6,7 @@ from functools import partial
 import xarray as xr
 
 from xfda.chunked import Output, map_pairs, map_samples
-from xfda.curves.operand import design_of, operand
+from xfda.curves.operand import frame_of, operand
 from xfda.inputs.arguments import gap_limit
 from xfda.inputs.arrays import Named
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples
@@ -45,13 +45,11 @@ def norm(
     6.0
     """
     item, grid = operand(curves, dim, period, None)
-    design = design_of(item, grid)
+    frame = frame_of(item, grid)
     function = partial(products.norms, _rule(grid, max_missing), grid.length)
-    values = map_samples(design.table, function, {"norm": Output()})["norm"]
+    values = map_samples(frame.table, function, {"norm": Output()})["norm"]
     entry = Entry((), f"L2 norm of {item.name}", norm_units(item.units, grid))
-    return xr.DataArray(
-        entry.variable(values, list(design.table.sizes)), design.coords, name="norm"
-    )
+    return xr.DataArray(entry.variable(values, list(frame.table.sizes)), frame.coords, name="norm")
 
 
 def inner(
@@ -154,12 +152,12 @@ def _pairwise(
     chosen = as_dims(sample_dims)
     if sample_dims is None and alone != outer:
         chosen = list(cells_and_samples([item], [grid.dim], None)[1])
-    design = design_of(item, grid, [*chosen, *alone])
-    pairs = pair_up(design, other)
+    frame = frame_of(item, grid, [*chosen, *alone])
+    pairs = pair_up(frame, other)
     factor = partial(products.embedded, _rule(grid, max_missing), grid.length)
-    values = map_pairs(design.table, pairs.right, factor, product)
+    values = map_pairs(frame.table, pairs.right, factor, product)
     result = xr.DataArray(entry.variable(values, pairs.dims), pairs.coords)
     # The suffix is needed only where a name would repeat.
-    taken = {*item.dims, *design.coords}
+    taken = {*item.dims, *frame.coords}
     added = {*result.dims, *result.coords} - taken
     return result.rename({name: stem for name in added if (stem := str(name)[:-2]) not in taken})

@@ -159,7 +159,7 @@ def _given_template(collection: Collection, template: xr.DataArray) -> Array:
             f"{collection.item.name!r}. Select one, or average over {stray}."
         )
     item = aligned([collection.item, item], cells)[1]
-    (field,) = Variable(item.name, collection.item.units, grid).fields(item)
+    field = Variable(item.name, collection.item.units, grid).field(item)
     sizes = {**cells, grid.dim: item.array.sizes[grid.dim]}
     return field.prepare(field.variable.set_dims(sizes).values)
 

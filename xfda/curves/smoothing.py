@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xfda.chunked import Field, Output, map_samples, single_threaded_blas, solve_cells
-from xfda.curves.operand import design_of, operand
+from xfda.curves.operand import frame_of, operand
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.dims import Dims, as_dims
@@ -92,7 +92,7 @@ def smooth(
             f"{item.name!r} has {own.size} points along {own.dim!r}, and a spline with order="
             f"{order} needs {order}. Lower order= or derivative=."
         )
-    table = design_of(item, own, None if sample_dims is None else as_dims(sample_dims)).table
+    table = frame_of(item, own, None if sample_dims is None else as_dims(sample_dims)).table
     coords, targets = _targets(item, own, grid)
     reach = share(extrapolate, "extrapolate", closed=True)
     knots = MAX_KNOTS if n_knots is None else knot_count(n_knots)

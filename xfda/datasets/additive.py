@@ -47,7 +47,7 @@ def simulate_additive(
     n_points : int
         Number of evenly spaced grid points.
     dependent : bool, optional
-        False is the design of the paper's Table 1: Z₁ and Z₂ are uniform on [0, 5] and
+        False is the frame of the paper's Table 1: Z₁ and Z₂ are uniform on [0, 5] and
         independent of the curve. True is that of Table 2: they and the curve's level are standard
         normal and correlated. The default is True for case 4 only.
     rng : numpy.random.Generator or int, optional
@@ -87,7 +87,7 @@ def simulate_additive(
     cosines = np.sqrt(2) * np.cos(np.pi * np.outer(_ORDERS, t))
     cosines[0] = 1
     signs = (-1.0) ** (_ORDERS + 1)
-    design = _Design(
+    frame = _Design(
         case=case,
         sigma=sigma,
         dependent=case == 4 if dependent is None else dependent,
@@ -95,7 +95,7 @@ def simulate_additive(
         modes=(signs * _ORDERS**-0.55)[:, None] * cosines,
         beta=np.where(_ORDERS == 1, 0.3, 4 * signs / _ORDERS**2) @ cosines,
     )
-    return simulate(design.draw, _LONG_NAMES, n=n, t=t, rng=rng, chunks=chunks)
+    return simulate(frame.draw, _LONG_NAMES, n=n, t=t, rng=rng, chunks=chunks)
 
 
 @dataclass(frozen=True)

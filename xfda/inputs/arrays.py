@@ -1,5 +1,6 @@
 """Users' arrays: naming them, unwrapping their units, and lining up their labels."""
 
+import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -79,16 +80,17 @@ def named(sources: Sources | None, fallback: str, beside: Sequence[Named] = ()) 
     ]
 
 
-def with_distinct_names(inputs: Sequence[Named]) -> list[Named]:
+def distinct(name: str, taken: Sequence[str]) -> str:
     """A repeated name, as of `z` and `z**2`, becomes z_2, z_3 and so on."""
-    distinct: dict[str, Named] = {}
+    names = itertools.chain([name], (f"{name}_{copy}" for copy in itertools.count(2)))
+    return next(each for each in names if each not in taken)
+
+
+def with_distinct_names(inputs: Sequence[Named]) -> list[Named]:
+    found: list[Named] = []
     for item in inputs:
-        name, copy = item.name, 1
-        while name in distinct:
-            copy += 1
-            name = f"{item.name}_{copy}"
-        distinct[name] = replace(item, name=name)
-    return list(distinct.values())
+        found.append(replace(item, name=distinct(item.name, [each.name for each in found])))
+    return found
 
 
 def aligned(inputs: Sequence[Named], dims: Iterable[Hashable]) -> list[Named]:

@@ -1,6 +1,7 @@
 """Groups of samples whose errors may be correlated: the user's clusters, or runs of dates."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+import math
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,10 @@ import xarray as xr
 from xfda.chunked import Field
 from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.times import is_dates
+from xfda.inputs.values import Numbers
+
+SUBSAMPLE = 2048
+"""Samples enough for degrees of freedom and correlations, which only set critical values."""
 
 MIN_DATES = 12
 """Fewer dates than this make too few runs, and are taken as independent."""
@@ -59,6 +64,19 @@ def date_runs(dates: Named, used: xr.Variable | None) -> xr.Variable | None:
     n_runs = round(count**0.4 / 0.35)
     runs = np.maximum(np.cumsum(present) - 1, 0) * n_runs // count
     return xr.Variable(dates.dims, runs[ranks])
+
+
+def subsample_fields(samples: Mapping[Hashable, int]) -> list[Field]:
+    """For a large table, how many samples each stands for in a subsample; 0 if it is not in it."""
+    dim = max(samples, key=samples.__getitem__)
+    stride = min(math.prod(samples.values()) // SUBSAMPLE, samples[dim] // 64, 255)
+    if stride < 2:
+        return []
+    # One from each run, at places that follow the golden ratio and so no cycle in the data.
+    starts, counts = np.arange(0, samples[dim], stride), np.zeros(samples[dim], np.uint8)
+    lengths = np.diff(starts, append=samples[dim])
+    counts[starts + (np.arange(len(starts)) * 0.6180339887 % 1 * lengths).astype(int)] = lengths
+    return [Field("stands_for", xr.Variable(dim, counts), prepare=Numbers("subsample"))]
 
 
 def cluster_fields(codes: xr.Variable, n_samples: int) -> list[Field]:

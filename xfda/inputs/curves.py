@@ -5,6 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from xfda.inputs.arrays import Named, Sources, for_each, named, with_distinct_names
 from xfda.inputs.dims import grid_dim
+from xfda.inputs.frame import Input
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 
@@ -19,7 +20,7 @@ def curves_with_grids(
     period: PerCurve[Duration | None],
     other_dims: Sequence[Hashable],
     beside: Sequence[Named] = (),
-) -> list[tuple[Named, Grid]]:
+) -> list[Input]:
     """A grid dim that is not given is the curve's one dim outside `other_dims`."""
     items = with_distinct_names(named(curves, "curve", beside))
     if not items:
@@ -27,6 +28,6 @@ def curves_with_grids(
     names = [item.name for item in items]
     dims, periods = for_each(dim, names, "dim"), for_each(period, names, "period")
     return [
-        (item, Grid.of(item, grid_dim(item, own, other_dims), cycle))
+        Input(item, Grid.of(item, grid_dim(item, own, other_dims), cycle))
         for item, own, cycle in zip(items, dims, periods, strict=True)
     ]

@@ -19,8 +19,8 @@ from xfda.inputs.arrays import (
     plain_labels,
     with_distinct_names,
 )
-from xfda.inputs.design import check_grid_dims
 from xfda.inputs.dims import outer_sizes
+from xfda.inputs.frame import check_grid_dims
 from xfda.inputs.variables import Variable
 
 NewData = xr.Dataset | xr.DataArray | Sequence[xr.DataArray]
@@ -48,7 +48,7 @@ class NewSamples:
     dims: tuple[Hashable, ...]
 
 
-def find_terms(terms: Sequence[Variable], new: NewData) -> list[Named]:
+def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
     """Each term's variable: by name, then among coordinates, then by position."""
     if isinstance(new, xr.Dataset):
         return [replace(Named.of(look_up(t.name, [new]), t.name), name=t.name) for t in terms]
@@ -75,7 +75,7 @@ def new_samples(
     roles: Sequence[tuple[str, Variable]], new: NewData, cells: xr.DataArray
 ) -> NewSamples:
     """Read the terms, each under its role, for a fit whose cells are those of `cells`."""
-    items = find_terms([term for _, term in roles], new)
+    items = find_variables([term for _, term in roles], new)
     grid_dims = [term.grid.dim for _, term in roles if term.grid is not None]
     for (_, term), item in zip(roles, items, strict=True):
         check_grid_dims(item, term.grid, grid_dims)
@@ -90,9 +90,7 @@ def new_samples(
     }
     cells = cells.isel(positions) if positions else cells
     samples = {dim: size for dim, size in sizes.items() if dim not in cells.dims}
-    fields = [
-        f for (role, term), item in zip(roles, items, strict=True) for f in term.fields(item, role)
-    ]
+    fields = [each.field(item, role) for (role, each), item in zip(roles, items, strict=True)]
     if cells.dims:
         lent = Named("", cells.drop_vars([n for n in cells.coords if not cells[n].dims]), None)
         coords = coordinates([*items, lent], [*sizes, *cells.dims])

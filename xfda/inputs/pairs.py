@@ -8,7 +8,7 @@ import xarray as xr
 
 from xfda.chunked import Table
 from xfda.inputs.arrays import Sources
-from xfda.inputs.design import Design
+from xfda.inputs.frame import Frame
 from xfda.inputs.new_data import new_samples
 
 
@@ -21,12 +21,12 @@ class Pairs:
     coords: dict[Hashable, xr.Variable]
 
 
-def pair_up(design: Design, other: Sources | None) -> Pairs:
+def pair_up(frame: Frame, other: Sources | None) -> Pairs:
     """The other curves go onto the first's grids; their dims and labels get the suffix `_2`."""
-    left, right, labels = design.table, None, design.coords
+    left, right, labels = frame.table, None, frame.coords
     if other is not None:
-        roles = [("predictor", term) for term in design.formula.predictors]
-        found = new_samples(roles, other, design.cell_labels())  # type: ignore[arg-type]
+        roles = [("predictor", term) for term in frame.formula.predictors]
+        found = new_samples(roles, other, frame.cell_labels())  # type: ignore[arg-type]
         if found.cell_positions:
             raise ValueError(
                 f"The two sets of curves differ along {list(found.cell_positions)}. Select "
@@ -37,7 +37,7 @@ def pair_up(design: Design, other: Sources | None) -> Pairs:
     dims = (*left.sizes, *(f"{dim}_2" for dim in second))
     if len(set(dims)) < len(dims):
         raise ValueError(f"The result would have the dims {dims}. Rename the one that repeats.")
-    coords = _unstacked(design.coords)
+    coords = _unstacked(frame.coords)
     for name, variable in _unstacked(labels).items():
         if second.keys() & set(variable.dims):
             renamed = [f"{dim}_2" if dim in second else dim for dim in variable.dims]

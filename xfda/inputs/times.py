@@ -19,7 +19,7 @@ _STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 
 def is_dates(variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O" and variable.size:
-        first = variable[:1].to_index()[0] if variable.ndim == 1 else None
+        first = variable[:1].to_index()[0] if variable.ndim == 1 else variable.values.flat[0]
         return hasattr(first, "calendar") or isinstance(first, pd.Period | date)
     return variable.dtype.kind == "M"
 
@@ -56,6 +56,16 @@ class Clock:
             )
         return (whole - self.origin + fraction) / _SECONDS[self.unit]
 
+    def times(self, counts: Array) -> Array:
+        """The inverse of `count`, to the microsecond."""
+        micro = np.round(1e6 * counts * _SECONDS[self.unit]).astype("m8[us]")
+        micro += np.timedelta64(self.origin, "s")
+        if self.calendar in ("duration", "standard"):
+            return micro if self.calendar == "duration" else micro + np.datetime64(0, "us")
+        import cftime
+
+        return cftime.num2date(micro.astype(int), "microseconds since 1970-01-01", self.calendar)
+
 
 def as_length(length: Duration, clock: Clock | None, what: str) -> float:
     """A length along a grid, in the grid's units."""
@@ -72,7 +82,7 @@ def _seconds(variable: xr.Variable) -> tuple[str, Array, Array]:
     if values.dtype.kind == "O":
         import cftime
 
-        calendar = values[0].calendar
+        calendar = values.flat[0].calendar
         micro = cftime.date2num(values, "microseconds since 1970-01-01", calendar)
         whole, rest = np.divmod(np.asarray(micro, np.int64), 10**6)
         return "standard" if calendar in _STANDARD else calendar, whole.astype(float), rest / 1e6

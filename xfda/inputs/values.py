@@ -53,14 +53,9 @@ class Numbers:
         return values if self.resampling is None else self.resampling(values)
 
 
-@dataclass(frozen=True)
-class Indicator:
-    """Prepares a block of category codes: 1 at one level, 0 at the others, NaN where missing."""
-
-    code: int
-
-    def __call__(self, codes: Array) -> Array:
-        return np.where(codes < 0, np.nan, codes == self.code)
+def level_codes(codes: Array) -> Array:
+    """Prepares a block of a category's codes: NaN where missing."""
+    return np.where(codes < 0, np.nan, codes)
 
 
 def is_categorical(array: xr.DataArray) -> bool:

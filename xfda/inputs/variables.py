@@ -9,7 +9,8 @@ import xarray as xr
 from xfda.chunked import Field
 from xfda.inputs.arrays import Named
 from xfda.inputs.grids import Grid, check_units
-from xfda.inputs.values import Indicator, Numbers, numeric
+from xfda.inputs.times import Clock, is_times
+from xfda.inputs.values import Numbers, level_codes, numeric
 from xfda.numerics.blocks import Array
 
 MAX_LEVELS = 200
@@ -24,15 +25,21 @@ class Variable:
     grid
         Its grid, if it is a curve.
     levels
-        Its levels, if it is categorical. The first `baseline` (0 or 1) of them get no coefficient.
+        Its levels, if it is categorical.
+    clock
+        How it is counted, if it holds times.
+    weighting
+        For the weights of a curve's grid points: "numbers", a "mask" of booleans, or "kept" in the
+        fit because they are the same for all samples.
     """
 
     name: str
     units: str | None = None
     grid: Grid | None = None
     levels: tuple[str, ...] | None = None
-    baseline: int = 1
     long_name: str | None = None
+    clock: Clock | None = None
+    weighting: str | None = None
 
     @classmethod
     def of(cls, item: Named, grid: Grid | None) -> "Variable":
@@ -40,15 +47,8 @@ class Variable:
         long_name = item.array.attrs.get("long_name")
         return cls(item.name, item.units, grid, long_name=long_name and str(long_name))
 
-    @property
-    def labels(self) -> list[str]:
-        """The labels of its coefficients."""
-        if self.levels is None:
-            return [self.name]
-        return [f"{self.name}[{level}]" for level in self.levels[self.baseline :]]
-
-    def fields(self, item: Named, role: str = "predictor", *, strict: bool = True) -> list[Field]:
-        """One field for each label. Unless `strict`, an unknown level counts as missing."""
+    def field(self, item: Named, role: str = "predictor", *, strict: bool = True) -> Field:
+        """Unless `strict`, an unknown level counts as missing."""
         check_units(repr(self.name), item.units, self.units)
         if self.levels is not None:
             codes = xr.apply_ufunc(
@@ -57,16 +57,31 @@ class Variable:
                 dask="parallelized",
                 output_dtypes=[np.intp],
             )
-            columns = range(self.baseline, len(self.levels))
-            return [Field(role, codes, (), Indicator(code)) for code in columns]
+            return Field(role, codes, (), level_codes)
+        if self.clock is not None:
+            return Field(role, xr.Variable(item.dims, self.numbers(item.array.variable)))
+        non_negative = role in ("weights", "trials") or self.weighting is not None
         if self.grid is None:
-            non_negative = role in ("weights", "trials")
-            return [Field(role, numeric(item), (), Numbers(self.name, None, non_negative))]
+            return Field(role, numeric(item), (), Numbers(self.name, None, non_negative))
+        if self.weighting == "mask" and item.array.dtype.kind != "b":
+            raise ValueError(
+                f"The fit's grid_weights were a mask, but {self.name!r} holds {item.array.dtype} "
+                "here. Put the mask itself in the data, under that name."
+            )
         resampling = self.grid.resampling_from(self.grid.seen_in(item), self.name)
-        return [Field(role, numeric(item), (self.grid.dim,), Numbers(self.name, resampling))]
+        prepare = Numbers(self.name, resampling, non_negative)
+        return Field(role, numeric(item), (self.grid.dim,), prepare)
+
+    def numbers(self, values: xr.Variable) -> Array:
+        """Values of this variable, in memory, as the numerics see them."""
+        if self.clock is None:
+            return values.values.astype(float)
+        if not is_times(values):
+            raise ValueError(f"{self.name!r} held times in the fit, but holds {values.dtype} here.")
+        return self.clock.count(values.to_base_variable().compute(), self.name)
 
 
-def categorical_variable(item: Named, used: xr.Variable | None, *, baseline: bool) -> Variable:
+def categorical_variable(item: Named, used: xr.Variable | None) -> Variable:
     """Its levels are those found among the `used` samples."""
     variable = xr.Variable(item.dims, item.array.values)
     values = variable.values.ravel()
@@ -86,7 +101,7 @@ def categorical_variable(item: Named, used: xr.Variable | None, *, baseline: boo
             f"{item.name!r} has {len(levels)} levels, and the limit is {MAX_LEVELS}. If it holds "
             "numbers, convert it; if it identifies groups, pass it as cluster=."
         )
-    return Variable(item.name, levels=tuple(levels), baseline=int(baseline))
+    return Variable(item.name, levels=tuple(levels))
 
 
 def _as_text(values: Array | tuple) -> list[str]:

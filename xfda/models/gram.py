@@ -8,13 +8,13 @@ import xarray as xr
 from xfda.chunked import map_pairs, single_threaded_blas
 from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
-from xfda.inputs.design import build_design
 from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.frame import build_frame
 from xfda.inputs.pairs import pair_up
 from xfda.inputs.times import Duration
 from xfda.kernels import Gaussian, Linear
-from xfda.numerics.additive.basis import is_explicit
 from xfda.numerics.additive.gram import Factoring, factors, product
+from xfda.numerics.bases.curves import is_explicit
 
 
 def gram(
@@ -51,11 +51,11 @@ def gram(
     {'sample': 215, 'sample_2': 5}
     """
     predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
-    design = build_design(None, predictors, sample_dims=sample_dims)
-    terms = design.formula.curves
+    frame = build_frame(None, predictors, sample_dims=sample_dims)
+    terms = frame.formula.curves
     factorings = []
     kernels = for_each(kernel, [term.name for term in terms], "kernel")
-    for term, grid, each in zip(terms, design.formula.grids, kernels, strict=True):
+    for term, grid, each in zip(terms, frame.formula.grids, kernels, strict=True):
         if not isinstance(each, Gaussian | Linear) or not is_explicit(each):
             raise ValueError(
                 f"gram has no response to tune on, so the kernel of {term.name!r} needs every "
@@ -63,6 +63,6 @@ def gram(
             )
         with single_threaded_blas():
             factorings.append(Factoring.of(term.name, each, grid.domain))
-    pairs = pair_up(design, other)
-    values = map_pairs(design.table, pairs.right, partial(factors, factorings), product)
+    pairs = pair_up(frame, other)
+    values = map_pairs(frame.table, pairs.right, partial(factors, factorings), product)
     return xr.DataArray(values, pairs.coords, pairs.dims, "gram", {"long_name": "kernel matrix"})

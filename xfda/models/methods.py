@@ -1,17 +1,18 @@
 """The methods of a fitted regression, as typed functions. Each takes a fit, fresh or reopened."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import xarray as xr
 
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.new_data import NewData
-from xfda.models.additive.fitted import Additive
-from xfda.models.concurrent.fitted import Concurrent
-from xfda.models.function_on_function.fitted import FunctionOnFunction
+from xfda.models.additive import Additive
+from xfda.models.coefficients import coefficient_limits
+from xfda.models.concurrent import Concurrent
+from xfda.models.effects import Values, effect_of
+from xfda.models.function_on_function import FunctionOnFunction
 from xfda.models.regression import Regression
-from xfda.numerics.blocks import Array
+from xfda.numerics.inference.surfaces import Interval
 from xfda.results.format import Fit
 
 _REGRESSIONS: dict[str, type[Regression]] = {
@@ -56,7 +57,7 @@ def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     >>> dict(xfda.predict(fit, meat.absorbance[170:]).sizes)
     {'sample': 45}
     """
-    return regression_of(fit).predict(new)
+    return regression_of(fit).predict(new)["prediction"]
 
 
 def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
@@ -64,7 +65,7 @@ def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
 
     `data` is a Dataset, or the response followed by the predictors.
     """
-    return regression_of(fit).residuals(data)
+    return regression_of(fit).predict(data, residuals=True)["residual"]
 
 
 def predict_interval(
@@ -76,7 +77,7 @@ def predict_interval(
 ) -> xr.Dataset:
     """`prediction`, `lower` and `upper`, for a new observation of mean weight or for its mean."""
     one_of(kind, ("observation", "mean"), "kind")
-    return regression_of(fit).predict_interval(new, share(confidence, "confidence"), kind)
+    return regression_of(fit).predict(new, interval=(share(confidence, "confidence"), kind))
 
 
 def confint(
@@ -86,14 +87,23 @@ def confint(
     confidence: float = 0.95,
     simultaneous: bool = False,
     curve: str | None = None,
+    values: Values | None = None,
 ) -> xr.Dataset:
     """`lower` and `upper`, shaped like `coef`, `effect` or `slope`.
 
     A `simultaneous` band holds everywhere at once: along a coefficient curve or a slope, over an
-    effect's support, or across scalar coefficients. `curve` picks one of several curves.
+    effect's support, or across scalar coefficients. `curve` and `values` are as in `effect`.
     """
     one_of(of, ("coef", "effect", "slope"), "of")
-    return regression_of(fit).confint(of, share(confidence, "confidence"), simultaneous, curve)
+    model, interval = regression_of(fit), Interval(share(confidence, "confidence"), simultaneous)
+    if of == "coef":
+        return coefficient_limits(model, interval)
+    found = (
+        effect_of(model, curve, values, interval)
+        if of == "effect"
+        else model.slope(curve, interval)
+    )
+    return found[["lower", "upper"]]
 
 
 def extrapolation(fit: xr.Dataset, new: NewData) -> xr.DataArray:
@@ -105,17 +115,31 @@ def extrapolation(fit: xr.Dataset, new: NewData) -> xr.DataArray:
 
 
 def effect(
-    fit: xr.Dataset, curve: str | None = None, *, values: Sequence[float] | Array | None = None
+    fit: xr.Dataset, curve: str | None = None, *, values: Values | None = None
 ) -> xr.Dataset:
-    """The fitted F(t, x): `effect`, `effect_se` and `support`, on (grid dim, `value`).
+    """A curve's F(t, x), or a `Smooth`: `effect`, `effect_se` and `support`.
 
-    The effect has mean zero over the training curves at each t, and is per unit of the grid's
-    coordinate: integrating it along a curve gives that curve's part of the linear predictor.
-    Without an intercept it keeps the constant. `values` defaults to 101 across the training range.
+    F lies on (grid dim, `value`). It has mean zero over the training curves at each t, and is per
+    unit of the grid's coordinate: integrating it along a curve, or summing it with the
+    `grid_weights`, gives that curve's part of the linear predictor. It keeps its level where the
+    intercept cannot take that: without one, and with weights that differ between samples.
+
+    A `Smooth` lies on `value` (and `value_2`), and on the response's grid if that is a curve. It
+    has mean zero over the training samples. A term with `by` has a dim of that variable's name.
+
+    Parameters
+    ----------
+    fit
+        The result of a regression.
+    curve
+        The name of a curve, or of a smooth term's variable ("a:b" for two); by default the only
+        curve.
+    values
+        By default 101 across the training range. For a `Smooth` of two variables, a pair.
     """
-    return regression_of(fit).effect(curve, values)
+    return effect_of(regression_of(fit), curve, values, None)
 
 
 def slope(fit: xr.Dataset, curve: str | None = None) -> xr.Dataset:
     """`slope` and `slope_se`: dF/dx averaged over the training curves; in a linear model, β."""
-    return regression_of(fit).slope(curve)
+    return regression_of(fit).slope(curve, None)

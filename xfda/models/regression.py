@@ -1,17 +1,33 @@
-"""What every fitted regression can do. Each model fills in its own part."""
+"""What every regression does: from a request to a fit, and from a fit to predictions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
 
+import numpy as np
 import xarray as xr
 
+from xfda.chunked import single_threaded_blas, solve_cells
+from xfda.inputs.arrays import Named
+from xfda.inputs.declarations import Request
+from xfda.inputs.frame import Formula, Frame, Input
+from xfda.inputs.grids import Grid
 from xfda.inputs.new_data import NewData
 from xfda.inputs.variables import Variable
-from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.results.format import Fit
-from xfda.results.labels import Along, Entry, described
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Arrays, Block
+from xfda.numerics.engine.design import Design
+from xfda.numerics.engine.model import Model
+from xfda.numerics.inference.surfaces import Evaluated, Interval
+from xfda.numerics.records import Use
+from xfda.numerics.screening.samples import GapRule
+from xfda.numerics.terms.integrals import Integral
+from xfda.results.format import Contents, Fit, build_fit, check_names, entries_of
+from xfda.results.labels import Along, Entry, along
+from xfda.results.outcome import report
 from xfda.results.samples import apply_fit
-from xfda.results.summary import Summary
 
 _OUTPUTS = {
     "prediction": "predicted {}",
@@ -21,77 +37,216 @@ _OUTPUTS = {
 }
 
 
+def design_of(
+    formula: Formula, options: Mapping[str, Any], response: GapRule | None = None
+) -> Design:
+    names = tuple(variable.name for variable in formula.predictors)
+    return Design(options["terms"], names, formula.intercept, response)
+
+
 class Regression(ABC):
+    """An opened fit. A subclass supplies its numerics, its slope and its facts."""
+
+    name: ClassVar[str] = ""
+    most_features: ClassVar[int]
+    """What a term may have by default. Costs grow as their cube, and in the curve models also
+    with the grid."""
+    centre: ClassVar[str] = "coef"
+    """The variable that intervals are centred on."""
+    _predict: Callable[..., Any]
+    _predict_interval: Callable[..., Any]
+    evaluate: Callable[..., Evaluated]
+
     def __init__(self, fit: Fit) -> None:
         assert fit.formula.response is not None
         self.fit, self.formula, self.response = fit, fit.formula, fit.formula.response
+        self.model: Model = self.model_of(fit.formula, fit.options, 0, None)
+        self.kept = _kept(fit.formula)
+
+    @classmethod
+    @abstractmethod
+    def model_of(
+        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, n_clusters: int | None
+    ) -> Model: ...
 
     @abstractmethod
-    def predict(self, new: NewData) -> xr.DataArray: ...
+    def slope(self, curve: str | None, interval: Interval | None) -> xr.Dataset:
+        """With `lower` and `upper`, given an interval."""
 
     @abstractmethod
-    def residuals(self, data: NewData) -> xr.DataArray: ...
+    def facts(self) -> dict[str, str]:
+        """For the summary."""
 
-    @abstractmethod
-    def predict_interval(self, new: NewData, confidence: float, kind: str) -> xr.Dataset: ...
+    @classmethod
+    def estimate(cls, request: Request, compute: bool) -> xr.Dataset:
+        with single_threaded_blas():
+            frame, declarations, terms = request.resolved(cls.most_features)
+            formula, robust = frame.formula, request.options["se"] == "robust"
+            options = {**request.options, **cls.defaults(formula), "terms": terms}
+            n_clusters = frame.n_clusters if robust else None
+            model = cls.model_of(formula, options, frame.table.n_samples, n_clusters)
+            frame, model = cls.prepared(frame, model, request.given)
+        options |= {"declarations": declarations, "terms": model.design.terms}
+        contents = cls.contents(formula, model, options)
+        check_names(frame, contents)
+        table = replace(frame.table, derived=model.design.n_derived)
+        arrays = solve_cells(table, model, lazy=not compute, skip_masked=True)
+        if compute:
+            report(frame, arrays, model.design.fixed_labels)
+        for name, variable in _kept(formula).items():
+            field = table.fields[formula.predictors.index(variable)]
+            sizes = {**table.cells, **{dim: field.variable.sizes[dim] for dim in field.core_dims}}
+            arrays[name] = field.prepare(field.variable.compute().set_dims(sizes).values)
+        return build_fit(frame, contents, arrays)
 
-    @abstractmethod
-    def slope(self, curve: str | None) -> xr.Dataset: ...
+    @classmethod
+    def defaults(cls, formula: Formula) -> dict[str, Any]:
+        """What the model needs beyond its terms. It is saved, as later defaults may differ."""
+        return {}
 
-    @abstractmethod
-    def confint(
-        self, of: str, confidence: float, simultaneous: bool, curve: str | None
-    ) -> xr.Dataset: ...
+    @classmethod
+    def prepared(cls, frame: Frame, model: Any, given: Any) -> tuple[Frame, Any]:
+        """The last checks and adjustments before the fit."""
+        return frame, model
 
-    @abstractmethod
-    def summary(self) -> Summary: ...
+    @classmethod
+    def contents(cls, formula: Formula, model: Any, options: Mapping[str, Any]) -> Contents:
+        response, design = formula.variables[0], model.design
+        entries = entries_of(model.schema, response.grid, response.units)
+        for name, variable in _kept(formula).items():
+            assert variable.grid is not None
+            entries[name] = Entry((Along(variable.grid),), "weights of the grid points")
+        labels = {"term": design.labels}
+        if design.functions:
+            labels["curve_term"] = [design.terms[number].name for number in design.functions]
+        return Contents(cls.name, entries, labels, options)
 
-    @abstractmethod
-    def refit(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> xr.Dataset:
-        """The same model on the named variables, tuned afresh, with the cheapest errors."""
+    def request(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> Request:
+        """For the same model on the named variables, tuned afresh, with the cheapest errors."""
+        formula, grid = self.formula, self.response.grid
+        data = {**data, **{each.name: self.fit.dataset[name] for name, each in self.kept.items()}}
 
-    def effect(self, curve: str | None, values: Sequence[float] | Array | None) -> xr.Dataset:
-        raise ValueError(
-            f"A {self.fit.model} fit is linear and has no effect surface. Use slope()."
+        def found(name: str) -> Named:
+            return Named.of(data[name].rename(name), name)
+
+        y = found(self.response.name)
+        extras = {
+            role: found(v.name)
+            for role, v in formula.extras.items()
+            if role in ("offset", "trials")
+        }
+        return Request(
+            Input(y, grid and Grid.of(y, grid.dim, grid.period)),
+            [each.mapped(lambda _, name: found(name)) for each in self.fit.options["declarations"]],
+            formula.sample_dims,
+            formula.intercept,
+            {**extras, "weights": Named("weights", weights, None)},
+            {**self.fit.options, "se": "model"},
         )
 
-    def extrapolation(self, new: NewData) -> xr.DataArray:
-        raise ValueError(f"A {self.fit.model} fit keeps no support; plafm and plfm fits do.")
+    def record(self, *uses: Use) -> Any:
+        """The fit's arrays for these uses, in all its cells."""
+        return self.model.schema.read(self.fit.arrays(*self.model.schema.names(*uses)))
 
-    def curve_number(self, curve: str | None) -> int:
-        """The position of a named curve among the curve predictors."""
-        names = [term.name for term in self.formula.curves]
-        if curve is None and len(names) == 1:
-            return 0
-        if curve not in names:
-            raise ValueError(f"Set curve= to one of the fit's curves, {names}; got {curve!r}.")
-        return names.index(curve)
+    def predict(
+        self, new: NewData, *, residuals: bool = False, interval: tuple[float, str] | None = None
+    ) -> xr.Dataset:
+        """Predictions, with an interval of this confidence and kind; or else residuals."""
+        outputs = (
+            ["residual"] if residuals else ["prediction", *["lower", "upper"] * bool(interval)]
+        )
+        extras = ["offset"] + ["trials"] * (residuals or (interval or (0, "mean"))[1] != "mean")
+        roles = [("response", self.response)] * residuals
+        roles += [("predictor", variable) for variable in self.formula.variables[1:]]
+        roles += [
+            (role, self.formula.extras[role]) for role in extras if role in self.formula.extras
+        ]
+        axes = along(self.response.grid)
+        name, units = self.response.long_name or self.response.name, self.response.units
+        entries = {key: Entry(axes, _OUTPUTS[key].format(name), units) for key in outputs}
+        state = self.model.schema.names("predict", "interval" if interval else "predict")
+        function = partial(_predictions, type(self), self.model, interval)
+        return self.apply(new, roles, state, function, entries)
 
     def apply(
         self,
         new: NewData,
-        function: Callable[[Block], Arrays],
-        outputs: Sequence[str],
+        roles: Sequence[tuple[str, Variable]],
         state: Sequence[str],
-        extras: Sequence[str] = (),
+        function: Callable[[Block], Arrays],
+        entries: Mapping[str, Entry],
     ) -> xr.Dataset:
-        """Map a function whose outputs are shaped like the response, and in its units."""
-        roles: list[tuple[str, Variable]] = [("response", self.response)] * ("residual" in outputs)
-        roles += [("predictor", term) for term in self.formula.predictors]
-        roles += [
-            (role, self.formula.extras[role]) for role in extras if role in self.formula.extras
-        ]
-        axes = () if self.response.grid is None else (Along(self.response.grid),)
-        name, units = self.response.long_name or self.response.name, self.response.units
-        entries = {key: Entry(axes, _OUTPUTS[key].format(name), units) for key in outputs}
-        return apply_fit(self.fit, new, roles, state, function, entries)
+        kept, derived = list(self.kept), self.model.design.n_derived
+        return apply_fit(self.fit, new, roles, state, function, entries, kept=kept, derived=derived)
+
+    def extrapolation(self, new: NewData) -> xr.DataArray:
+        raise ValueError(f"A {self.fit.model} fit keeps no support; plafm and plfm fits do.")
+
+    def slope_rows(self) -> list[xr.Dataset]:
+        """What the summary shows of each curve beside its test."""
+        return []
+
+    @property
+    def link_units(self) -> str | None:
+        """Those of the linear predictor."""
+        return self.response.units
+
+    def weight_units(self, number: int) -> str | None:
+        """Those of the weights of a curve's grid points."""
+        curve, *weights = map(self.formula.variable, self.model.design.terms[number].inputs)
+        if getattr(self.model.design.terms[number], "weighting", "") == "observed":
+            return "1"
+        return weights[0].units if weights else getattr(curve.grid, "units", None)
+
+    def curve_number(self, curve: str | None) -> int:
+        """The position among the terms of a named curve, or of the only one."""
+        curves = [variable.name for variable in self.formula.curves]
+        return self._number(curve, lambda term: term.name in curves, "curves")
+
+    def function_number(self, name: str | None) -> int:
+        """The same for a term that has an effect."""
+        terms, curves = self.model.design.terms, [each.name for each in self.formula.curves]
+        names = [t.name for t in terms if not t.labels and not isinstance(t, Integral)]
+        if self.response.grid and (name in curves or not names):
+            raise ValueError(
+                f"A {self.fit.model} fit is linear and has no effect surface. Use slope()."
+            )
+        if name is None and not self.response.grid:
+            return self.curve_number(None)
+        return self._number(
+            name, lambda t: t.name in names and not t.labels, "curves and smooth terms"
+        )
+
+    def _number(self, name: str | None, eligible: Callable[[Any], bool], what: str) -> int:
+        numbers = {t.name: i for i, t in enumerate(self.model.design.terms) if eligible(t)}
+        if name is None and len(numbers) == 1:
+            return next(iter(numbers.values()))
+        if name not in numbers:
+            raise ValueError(
+                f"Set curve= to one of the fit's {what}, {list(numbers)}; got {name!r}."
+            )
+        return numbers[name]
 
 
-def limits(estimate: xr.DataArray, half_width: xr.DataArray) -> xr.Dataset:
-    """estimate ± half_width, described afresh."""
-    long_name, units = estimate.attrs["long_name"], estimate.attrs.get("units")
-    bounds = {}
-    for name, sign in (("lower", -1), ("upper", 1)):
-        bounds[name] = estimate + sign * half_width
-        bounds[name].attrs = described(_OUTPUTS[name].format(long_name), units)
-    return xr.Dataset(bounds)
+def _kept(formula: Formula) -> dict[str, Variable]:
+    """The inputs that a fit holds itself, by the names of its variables."""
+    kept = [variable for variable in formula.predictors if variable.weighting == "kept"]
+    return {f"xfda_weights_{number}": variable for number, variable in enumerate(kept)}
+
+
+def _predictions(
+    kind: type[Regression], model: Model, interval: tuple[float, str] | None, block: Block
+) -> Arrays:
+    fit = model.schema.read(block.state)
+    if interval is not None:
+        found = kind._predict_interval(model, fit, block, *interval)
+        return dict(zip(("prediction", "lower", "upper"), found, strict=True))
+    prediction = kind._predict(model, fit, block)
+    if "response" not in block.named:
+        return {"prediction": prediction}
+    observed = (
+        ratio(block.response, block.named["trials"], np.nan)
+        if "trials" in block.named
+        else block.response
+    )
+    return {"residual": observed - prediction}

@@ -8,7 +8,7 @@ import xarray as xr
 
 from xfda.inputs.arrays import Named, Source, aligned, coordinates, look_up, plain_labels
 from xfda.inputs.clusters import date_coordinate, group_codes
-from xfda.inputs.new_data import find_terms
+from xfda.inputs.new_data import find_variables
 from xfda.models.methods import predict, regression_of, residuals
 from xfda.models.regression import Regression
 from xfda.results.labels import described
@@ -57,7 +57,7 @@ def cross_validate(
     extras = [
         term for role, term in formula.extras.items() if role in ("weights", "offset", "trials")
     ]
-    items = find_terms([*formula.terms, *extras], data)
+    items = find_variables([*formula.variables, *extras], data)
     arrays = {item.name: item.array.rename(item.name) for item in items}
     if groups is None and "cluster" in formula.extras:
         groups = formula.extras["cluster"].name
@@ -68,7 +68,7 @@ def cross_validate(
     result = xr.Dataset()
     for number in range(folds):
         try:
-            refit = model.refit(arrays, (weights * (fold != number)).rename("weights"))
+            refit = model.estimate(model.request(arrays, weights * (fold != number)), True)
             found = xr.Dataset(
                 {"prediction": predict(refit, data), "residual": residuals(refit, data)}
             )

@@ -1,5 +1,8 @@
 """Array idioms that recur in batched formulas."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -33,3 +36,38 @@ def weighted_sum(weights: Array, values: Array) -> Array:
 def squared_norm(vectors: Array) -> Array:
     """Sums of squares along the last axis."""
     return np.einsum("...i,...i->...", vectors, vectors)
+
+
+FEW_COLUMNS = 5
+"""Up to here, whole-array products for each column beat a small matrix product for each batch."""
+
+
+def cross_products(left: Array, right: Array | None = None) -> Array:
+    """left′ right, known to be symmetric, for (..., n, k) arrays. Without `right`, left′ left."""
+    size = left.shape[-1]
+    if size > FEW_COLUMNS or not size:
+        left = _for_blas(left)
+        return left.mT @ (left if right is None else _for_blas(right))
+    right = left if right is None else right
+    products = np.empty((size, size, *np.broadcast_shapes(left.shape, right.shape)[:-2]))
+    for i in range(size):
+        for j in range(i + 1):
+            np.einsum("...n,...n->...", left[..., i], right[..., j], out=products[i, j])
+            products[j, i] = products[i, j]
+    return np.moveaxis(products, (0, 1), (-2, -1))
+
+
+def transformed(rows: Array, matrix: Array) -> Array:
+    """rows @ matrix for (..., n, k) and (..., k, j), keeping the memory order of few columns."""
+    if rows.shape[-1] > FEW_COLUMNS:
+        return _for_blas(rows) @ _for_blas(matrix)
+    return np.einsum("...nk,...kj->...nj", rows, matrix)
+
+
+def _for_blas(matrices: Array) -> Array:
+    return matrices if matrices.itemsize in matrices.strides[-2:] else matrices.copy()
+
+
+def slices(sizes: Sequence[int]) -> list[slice]:
+    """Consecutive slices of the given sizes."""
+    return [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]

@@ -36,8 +36,10 @@ class Block:
         return [values for values in self.predictors if values.ndim == 3]
 
     @property
-    def covariates(self) -> list[Array]:
-        return [values for values in self.predictors if values.ndim == 2]
+    def has_covariates(self) -> Array:
+        """The samples that lack none of the scalar predictors."""
+        gaps = [np.isnan(values) for values in self.predictors if values.ndim == 2]
+        return ~np.logical_or.reduce(gaps) if gaps else np.ones(self.shape, bool)
 
     @property
     def response(self) -> Array:
@@ -81,23 +83,18 @@ class Samples(Protocol):
 
 
 @dataclass(frozen=True)
-class Sums:
-    """Arrays that merge by addition."""
+class Mapped:
+    """Samples whose blocks go through a function first. It must pickle."""
 
-    parts: tuple[Array, ...]
+    samples: Samples
+    function: Callable[[Block], Block]
 
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(tuple(a + b for a, b in zip(self.parts, other.parts, strict=True)))
+    @property
+    def n_cells(self) -> int:
+        return self.samples.n_cells
 
-
-@dataclass(frozen=True)
-class Together:
-    """Several statistics gathered in one pass."""
-
-    parts: tuple[Any, ...]
-
-    def merge(self, other: "Together") -> "Together":
-        return Together(tuple(a.merge(b) for a, b in zip(self.parts, other.parts, strict=True)))
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        return self.samples.reduce(partial(_after, self.function, statistic))
 
 
 @dataclass(frozen=True)
@@ -114,11 +111,13 @@ class SomeCells:
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         if self.n_cells == self.samples.n_cells:
             return self.samples.reduce(statistic)
-        return self.samples.reduce(partial(_of_cells, statistic, self.cells))
+        return Mapped(self.samples, partial(Block.select, cells=self.cells)).reduce(statistic)
 
 
-def _of_cells(statistic: Callable[[Block], Statistic], cells: Array, block: Block) -> Statistic:
-    return statistic(block.select(cells))
+def _after(
+    function: Callable[[Block], Block], statistic: Callable[[Block], Statistic], block: Block
+) -> Statistic:
+    return statistic(function(block))
 
 
 @dataclass(frozen=True)

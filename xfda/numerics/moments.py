@@ -7,15 +7,12 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from xfda.numerics.arrays import diagonal, ratio, weighted_sum
+from xfda.numerics.arrays import FEW_COLUMNS, diagonal, ratio, weighted_sum
 from xfda.numerics.blocks import Array
 from xfda.numerics.screening.gaps import has_gaps
 
 CENTRING_ERROR = 1e-13
 """Centring a constant leaves errors up to this share of it, which must not pass for variation."""
-
-_FEW_COLUMNS = 5
-"""Up to here, a product for each pair of columns beats transposing them for BLAS."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +125,7 @@ def complete_cases(columns: Sequence[Array], weights: Array | None) -> tuple[lis
 def pointwise_products(columns: Sequence[Array]) -> Array:
     """Σ over samples of each pair's product: (cells, samples, points) to (cells, points, k, k)."""
     size = len(columns)
-    if size > _FEW_COLUMNS:
+    if size > FEW_COLUMNS:
         stacked = np.stack([column.mT for column in columns], axis=-2)
         return stacked @ stacked.mT
     cells, _, points = columns[0].shape

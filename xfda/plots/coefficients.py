@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.design import INTERCEPT
 from xfda.models.methods import regression_of
+from xfda.numerics.engine.design import INTERCEPT
 from xfda.plots.bands import Bands
 from xfda.plots.cell_values import draw_over_cells
 from xfda.plots.layout import Key, Panel, Target, faceted

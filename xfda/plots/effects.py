@@ -107,7 +107,7 @@ def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[
     if is_surface:
         # Outside the window of lags, β is not estimated and has no error.
         surfaces = found["slope"].where(found["slope_se"] > 0)
-        surfaces = _named_apart(surfaces, curve, opened.formula.terms[0].name)
+        surfaces = _named_apart(surfaces, curve, opened.formula.variables[0].name)
         return _maps(cells, surfaces, label, ("slope", curve))
     bounds = bands.of(cells.fit, "slope", curve) if is_few(cells) else None
     draw = partial(draw_estimate, cells, found["slope"], bounds, label)

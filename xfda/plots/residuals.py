@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.new_data import NewData, find_terms
+from xfda.inputs.new_data import NewData, find_variables
 from xfda.models import methods
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
@@ -67,8 +67,8 @@ def _without_response(regression: Regression, data: NewData) -> NewData:
         return data
     formula = regression.formula
     extras = {role: formula.extras[role] for role in ("offset", "trials") if role in formula.extras}
-    items = find_terms([*formula.terms, *extras.values()], data)
-    needed = items[1 : len(formula.terms) + ("offset" in extras)]
+    items = find_variables([*formula.variables, *extras.values()], data)
+    needed = items[1 : len(formula.variables) + ("offset" in extras)]
     return [item.array.rename(item.name) for item in needed]
 
 

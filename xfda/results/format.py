@@ -8,22 +8,26 @@ Variables and dims that only xfda reads start with `xfda_`.
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.design import Design, Formula
+from xfda.inputs.frame import Formula, Frame
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
+from xfda.numerics.records import Schema
+from xfda.numerics.saved import decode, encode
 from xfda.numerics.status import Status
 from xfda.results.labels import Along, Entry, labelled, plain
+from xfda.results.migration import upgraded
 
-FORMAT = 1
+FORMAT = 2
 
-RESERVED_DIMS = ("term", "term_2", "value", "curve_term")
+RESERVED_DIMS = ("term", "term_2", "value", "value_2", "curve_term")
 """Dims that a regression or the results of its methods may have."""
 
 COMMON = {
@@ -31,17 +35,6 @@ COMMON = {
     "n_dropped": Entry((), "number of samples dropped for missing values"),
     "status": Entry((), "outcome of the fit"),
 }
-
-SCREENING = {
-    "n_dropped_curves": Entry((), "number of samples dropped for gaps in their curves"),
-    "n_filled": Entry((), "number of samples whose curves were filled"),
-    "n_wild": Entry((), "number of samples dropped for wild values"),
-}
-"""For models of whole curves."""
-
-CLUSTERS = {"n_clusters": Entry((), "number of independent groups of samples")}
-
-SELECTION = {"xfda_selection": Entry(("xfda_pair", "xfda_trial"), "penalties and their scores")}
 
 
 @dataclass(frozen=True)
@@ -52,26 +45,38 @@ class Contents:
     ----------
     entries
         The variables that each cell has.
-    shared
-        The variables that are the same for all cells, with their values.
     labels
         The labels of the model's own dims.
     options
-        The model's options, as JSON can hold them.
+        What is the same for all cells, as `encode` can save it.
     """
 
     model: str
     entries: Mapping[str, Entry]
-    shared: Mapping[str, tuple[Entry, Array]]
     labels: Mapping[str, Sequence[str] | Array]
     options: Mapping[str, Any]
 
 
-def check_names(design: Design, contents: Contents) -> None:
+def entries_of(
+    schema: Schema, grid: Grid | None = None, units: str | None = None
+) -> dict[str, Entry]:
+    """A record's variables, given the response's grid and units."""
+    along = dict.fromkeys(["grid", "varying"], Along(grid)) if grid else {}
+    return {
+        name: Entry(
+            tuple(along.get(axis, axis) for axis in slot.axes),
+            slot.long_name,
+            units if slot.units == "response" else slot.units,
+        )
+        for name, slot in schema.slots.items()
+    }
+
+
+def check_names(frame: Frame, contents: Contents) -> None:
     """Refuse, before any work, dims that the fit could not hold or be saved with."""
     ours = {*contents.entries, *contents.labels, *COMMON, *RESERVED_DIMS}
-    kept = [*design.table.cells, *(grid.dim for grid in design.formula.grids)]
-    for dim in [*kept, *design.table.samples]:
+    kept = [*frame.table.cells, *(grid.dim for grid in frame.formula.grids)]
+    for dim in [*kept, *frame.table.samples]:
         if str(dim).startswith("xfda_") or dim in (ours if dim in kept else contents.labels):
             raise ValueError(f"The dim {dim!r} has a name that the fit uses itself. Rename it.")
         if not isinstance(dim, str) or (dim in kept and not _is_saveable(dim)):
@@ -84,16 +89,21 @@ def _is_saveable(name: Hashable) -> bool:
     return name[0].isalnum() or name[0] == "_" or not name[0].isascii()
 
 
-def build_fit(design: Design, contents: Contents, arrays: Mapping[str, Any]) -> xr.Dataset:
+def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr.Dataset:
     """The fit, from arrays shaped (*cell dims, ...)."""
-    cell_dims = list(design.table.cells)
+    cell_dims = list(frame.table.cells)
     entries = {**contents.entries, **{k: v for k, v in COMMON.items() if k not in contents.entries}}
     entries = dict(sorted(entries.items(), key=lambda item: item[0].startswith("xfda_")))
-    shared = dict(contents.shared)
-    for number, grid in enumerate(design.formula.grids):
+    shared: dict[str, tuple[Entry, Array]] = {}
+    for number, grid in enumerate(frame.formula.grids):
         shared[f"xfda_grid_{number}"] = Entry((Along(grid),), "grid as numbers"), grid.positions
+    constants: list[Array] = []
+    options = encode(contents.options, constants)
+    for number, values in enumerate(constants):
+        axes = tuple(f"xfda_array_{number}_{axis}" for axis in range(values.ndim))
+        shared[f"xfda_array_{number}"] = Entry(axes, "part of a basis or a prior"), values.copy()
 
-    coords = _cell_coordinates(design, {*entries, *RESERVED_DIMS})
+    coords = _cell_coordinates(frame, {*entries, *RESERVED_DIMS})
     for dim, labels in contents.labels.items():
         coords[dim] = plain(xr.Variable(dim, np.asarray(labels, None if len(labels) else str)))
     for entry, _ in shared.values():
@@ -103,8 +113,8 @@ def build_fit(design: Design, contents: Contents, arrays: Mapping[str, Any]) -> 
     variables["status"].attrs["comment"] = ", ".join(f"{s.value} {s.name.lower()}" for s in Status)
     fit = xr.Dataset(variables, coords)
     spec = {
-        "formula": _describe(design.formula),
-        "options": contents.options,
+        "formula": _describe(frame.formula),
+        "options": options,
         "dims": {name: entry.dims for name, entry in entries.items()},
         "shared": {name: entry.dims for name, (entry, _) in shared.items()},
         "labels": {dim: np.asarray(labels).tolist() for dim, labels in contents.labels.items()},
@@ -114,10 +124,10 @@ def build_fit(design: Design, contents: Contents, arrays: Mapping[str, Any]) -> 
     return fit
 
 
-def _cell_coordinates(design: Design, taken: set[str]) -> dict[Hashable, xr.Variable]:
+def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variable]:
     """The cells' labels, as far as a file can hold them. A MultiIndex leaves its levels."""
-    cells, indexes = design.table.cells, design.coords.xindexes
-    grids = [grid.dim for grid in design.formula.grids]
+    cells, indexes = frame.table.cells, frame.coords.xindexes
+    grids = [grid.dim for grid in frame.formula.grids]
 
     def is_kept(name: Hashable, variable: xr.Variable) -> bool:
         if name in cells:
@@ -126,7 +136,7 @@ def _cell_coordinates(design: Design, taken: set[str]) -> dict[Hashable, xr.Vari
         on_cells = set(variable.dims) <= cells.keys()
         return free and on_cells and variable.chunks is None and _is_saveable(name)
 
-    return {name: plain(v) for name, v in design.coords.variables.items() if is_kept(name, v)}
+    return {name: plain(v) for name, v in frame.coords.variables.items() if is_kept(name, v)}
 
 
 def _describe(formula: Formula) -> dict[str, Any]:
@@ -164,15 +174,22 @@ class Fit:
                 f"This fit has xfda_format {attrs['xfda_format']}, and this version of xfda reads "
                 f"up to {FORMAT}. Upgrade xfda."
             )
-        self.dataset = dataset
         self.model: str = attrs["xfda_model"]
         spec = json.loads(attrs["xfda_spec"])
-        self.options: dict[str, Any] = spec["options"]
-        self._dims: dict[str, list[str]] = spec["dims"] | spec["shared"]
-        _check_whole(dataset, self._dims, spec["sizes"], spec["labels"])
+        _check_whole(dataset, spec["dims"] | spec["shared"], spec["sizes"], spec["labels"])
+        self.dataset, self._spec = upgraded(dataset, spec)
+        self._dims: dict[str, list[str]] = self._spec["dims"] | self._spec["shared"]
         self.cells: xr.DataArray = dataset["status"]
-        self.formula = self._formula(spec["formula"])
+        self.formula = self._formula(self._spec["formula"])
         self._grids = {grid.dim: grid for grid in self.formula.grids}
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        def shared(number: int) -> Array:
+            name = f"xfda_array_{number}"
+            return self._once(name, self.dataset.variables[name])
+
+        return decode(self._spec["options"], shared)
 
     def __contains__(self, name: str) -> bool:
         return name in self._dims
@@ -194,10 +211,6 @@ class Fit:
     def core_dims(self, name: str) -> tuple[str, ...]:
         return tuple(self._dims[name])
 
-    def shared(self, name: str) -> Array:
-        """The values of a variable that all cells share."""
-        return self._once(name, self.variable(name))
-
     def arrays(self, *names: str) -> Arrays:
         """Variables as (cells, ...) arrays."""
         found = {}
@@ -205,7 +218,7 @@ class Fit:
             variable = self.variable(name)
             core = {dim: variable.sizes[dim] for dim in self._dims[name]}
             values = variable.set_dims({**self.cells.sizes, **core}).values
-            found[name] = values.reshape(self.cells.size, *core.values())
+            found[name] = np.ascontiguousarray(values).reshape(self.cells.size, *core.values())
         return found
 
     def label(self, entries: Mapping[str, Entry], arrays: Arrays) -> xr.Dataset:
@@ -229,12 +242,15 @@ class Fit:
 
     def _formula(self, described: Mapping[str, Any]) -> Formula:
         numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
+        grids: dict[Hashable, Grid] = {}
 
-        def term(fields: Mapping[str, Any]) -> Variable:
-            grid = fields["grid"]
-            if grid:
+        def variable(fields: Mapping[str, Any]) -> Variable:
+            grid, levels, clock = fields["grid"], fields["levels"], fields["clock"]
+            if grid and fields["weighting"]:
+                grid = grids[grid["dim"]]
+            elif grid:
                 name = next(numbers)
-                grid = Grid(
+                grids[fields["grid"]["dim"]] = grid = Grid(
                     grid["dim"],
                     self.dataset.coords.variables.get(grid["dim"]),
                     self._once(name, self.dataset.variables[name]),
@@ -242,15 +258,15 @@ class Fit:
                     grid["clock"] and Clock(**grid["clock"]),
                     grid["period"],
                 )
-            levels = fields["levels"] and tuple(fields["levels"])
-            return Variable(**{**fields, "grid": grid, "levels": levels})
+            revived = {"levels": levels and tuple(levels), "clock": clock and Clock(**clock)}
+            return Variable(**{**fields, "grid": grid, **revived})
 
         return Formula(
-            described["response"] and term(described["response"]),
-            tuple(term(predictor) for predictor in described["predictors"]),
+            described["response"] and variable(described["response"]),
+            tuple(variable(predictor) for predictor in described["predictors"]),
             tuple(described["sample_dims"]),
             described["intercept"],
-            {role: term(extra) for role, extra in described["extras"].items()},
+            {role: variable(extra) for role, extra in described["extras"].items()},
             described["serial"],
         )
 

@@ -49,6 +49,11 @@ class Entry:
         }
 
 
+def along(grid: Grid | None) -> tuple[str | Along, ...]:
+    """The axis of a grid, if there is one."""
+    return () if grid is None else (Along(grid),)
+
+
 def described(long_name: str, units: str | None) -> dict[str, str]:
     """An output's attrs."""
     return {"long_name": long_name} | ({"units": units} if units else {})
@@ -69,8 +74,8 @@ def labelled(
     if clashing := [name for name in coords if name in entries]:
         coords = xr.Dataset(coords=coords).drop_vars(clashing).coords
     dataset = xr.Dataset(variables, coords)
-    along = {dim: coord for entry in entries.values() for dim, coord in entry.coords().items()}
-    return dataset.assign_coords(along) if along else dataset
+    grids = {dim: coord for entry in entries.values() for dim, coord in entry.coords().items()}
+    return dataset.assign_coords(grids) if grids else dataset
 
 
 def plain(variable: xr.Variable) -> xr.Variable:

@@ -4,25 +4,27 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from xfda.inputs.design import Design
+from xfda.inputs.frame import Frame
 from xfda.numerics.blocks import Array
 from xfda.numerics.status import Status
 from xfda.warning import warn
 
 
-def report(design: Design, arrays: Mapping[str, Array], fixed_labels: Sequence[str]) -> None:
+def report(frame: Frame, arrays: Mapping[str, Array], fixed_labels: Sequence[str]) -> None:
     """`fixed_labels` are the terms that "culprit" counts along."""
     status = arrays["status"]
-    if set(design.table.cells) <= {"quantile"} and status.any():
+    if set(frame.table.cells) <= {"quantile"} and status.any():
         first = np.unravel_index(np.argmax(status != Status.OK), status.shape)
         culprit = int(arrays["culprit"][first]) if "culprit" in arrays else 0
-        raise ValueError(_failure(design, Status(status[first]), arrays, fixed_labels, culprit))
+        raise ValueError(_failure(frame, Status(status[first]), arrays, fixed_labels, culprit))
     counts = {
         name: int(arrays[name][status == Status.OK].sum()) if name in arrays else 0
         for name in ("n_dropped_curves", "n_wild", "n_wild_values")
     }
-    names = ", ".join(repr(term.name) for term in design.formula.terms if term.grid is not None)
-    where = ", over all cells," if design.table.cells else ""
+    names = ", ".join(
+        repr(term.name) for term in frame.formula.variables if term.grid and not term.weighting
+    )
+    where = ", over all cells," if frame.table.cells else ""
     messages = []
     if counts["n_dropped_curves"]:
         messages.append(
@@ -44,18 +46,24 @@ def report(design: Design, arrays: Mapping[str, Array], fixed_labels: Sequence[s
             f"{lost} cell(s) have data but no fit; `status` says why. A level of a covariate that "
             "a cell lacks counts as a constant covariate."
         )
+    if "coef_df" in arrays and (np.isnan(arrays["coef_df"]) > np.isnan(arrays["coef"])).any():
+        messages.append(
+            "Some coefficients have no standard error (NaN): each rests on differences between "
+            "clusters that the model fits exactly, so no residual shows how much clusters vary. "
+            "Use more clusters, or leave out the covariates that identify them."
+        )
     if messages:
         warn(" ".join(messages))
 
 
 def _failure(
-    design: Design, status: Status, arrays: Mapping[str, Array], labels: Sequence[str], culprit: int
+    frame: Frame, status: Status, arrays: Mapping[str, Array], labels: Sequence[str], culprit: int
 ) -> str:
-    name = repr(design.formula.terms[0].name)
+    name = repr(frame.formula.variables[0].name)
     if status is Status.TOO_FEW_SAMPLES:
         return (
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
-            f"{design.table.n_samples} along {list(design.table.samples)} are usable, for "
+            f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "
             f"{len(labels)} term(s). Supply more samples or fewer terms, and check sample_dims, "
             "the weights and missing values."
         )
@@ -69,7 +77,7 @@ def _failure(
         return (
             f"Complete separation: {name} is constant, or the predictors determine some of it "
             "exactly, so the best coefficients are infinite. Remove or merge the covariate or "
-            "level responsible; if the curves separate the classes, give lam a number."
+            "level responsible."
         )
     return (
         f"The fit of {name} did not converge. Check that it is not constant and has no wild "

@@ -20,10 +20,14 @@ def apply_fit(
     state: Sequence[str],
     function: Callable[[Block], Arrays],
     entries: Mapping[str, Entry],
+    *,
+    kept: Sequence[str] = (),
+    derived: int = 0,
 ) -> xr.Dataset:
     """Map `function` over the samples of `new`, lazily if they are lazy.
 
     Each block holds the terms under their `roles`, and the fit's `state` variables for its cells.
+    The fit's `kept` variables follow the predictors. `derived` is as in `Table`.
     The result has the labels of `new`, and its grid too where that has the fit's points.
     """
     samples = new_samples(roles, new, fit.cells)
@@ -32,19 +36,21 @@ def apply_fit(
         raise ValueError(f"The dim {clashing.pop()!r} has a name that the result uses. Rename it.")
     fields = [
         Field(
-            name,
+            "predictor" if name in kept else name,
             fit.variable(name).isel(samples.cell_positions, missing_dims="ignore"),
             fit.core_dims(name),
-            is_state=True,
+            is_state=name not in kept,
         )
-        for name in state
+        for name in (*state, *kept)
     ]
     fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
     outputs = {
         name: Output({dim: fit.dataset.sizes[dim] for dim in entry.dims})
         for name, entry in entries.items()
     }
-    arrays = map_samples(samples.table.with_fields(*fields), function, outputs)
+    arrays = map_samples(
+        replace(samples.table, derived=derived).with_fields(*fields), function, outputs
+    )
 
     def relabelled(axis: str | Along) -> str | Along:
         for (_, term), item in zip(roles, samples.items, strict=True):

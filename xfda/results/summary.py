@@ -1,7 +1,7 @@
 """A fit's summary, as text, as HTML and as a DataFrame."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,13 +100,6 @@ def sample_facts(fit: Fit) -> dict[str, str]:
 def penalty_used(fit: Fit) -> str:
     rule = fit.options["lam"]
     return typical(fit, "lam") + (f", by {rule.upper()}" if isinstance(rule, str) else "")
-
-
-def stacked_rows(rows: Sequence[xr.Dataset]) -> xr.Dataset:
-    """One table from rows along `term`, with NaN in the columns that a row lacks."""
-    return xr.concat(
-        rows, "term", data_vars="all", coords="minimal", compat="override", join="exact"
-    )
 
 
 def errors_used(fit: Fit) -> str:

@@ -4,7 +4,7 @@ import xarray as xr
 
 import xfda
 from tests.benchmarks.function_on_function import MODELS, simulate
-from xfda.models.function_on_function.fitting import function_on_function
+from xfda.models.function_on_function import function_on_function
 
 
 @pytest.fixture(scope="module")

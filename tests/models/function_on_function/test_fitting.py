@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import xfda
 from tests.benchmarks.function_on_function import MODELS, simulate, study
-from xfda.models.function_on_function.fitting import function_on_function
+from xfda.models.function_on_function import function_on_function
 
 NO_PENALTY = 1e-9
 each_model = pytest.mark.parametrize("model", list(MODELS))
@@ -159,7 +159,9 @@ def test_a_weight_of_zero_or_a_missing_covariate_leaves_a_sample_out():
 def test_its_own_penalty_refits():
     data = small()
     fit = fitted(data, lam="gcv")
-    assert_same(fitted(data, lam=fit.lam), fit)
+    xr.testing.assert_allclose(
+        xfda.predict(fitted(data, lam=fit.lam), data), xfda.predict(fit, data)
+    )
 
 
 @pytest.mark.parametrize("model", ["surface", "stationary"])
@@ -328,4 +330,7 @@ def test_few_samples_with_little_noise_are_not_oversmoothed():
 def test_errors_do_not_vanish_with_a_slope_that_is_shrunk_to_zero():
     data = small(points=(20, 10))
     data["y"] = data.y - data.expected
-    assert xfda.slope(fitted(data, lam=1e9)).slope_se.min() > 0.01
+    # Each error curve comes twice, with opposite signs, so the curves explain none of it.
+    fit = fitted(xr.concat([data, data.assign(y=-data.y)], "sample", data_vars="all"))
+    assert fit.edf < 0.01
+    assert xfda.slope(fit).slope_se.min() > 0.01

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from xfda.curves.products import norm_units
-from xfda.inputs.design import Formula
+from xfda.inputs.frame import Formula
 from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.fpca.components import split
 from xfda.numerics.fpca.scores import Components
-from xfda.results.format import SCREENING, Contents
+from xfda.numerics.records import Schema
+from xfda.numerics.screening.samples import Tallies
+from xfda.results.format import Contents, entries_of
 from xfda.results.labels import Along, Entry, multiply_units, raise_units
 
 MODEL = "fpca"
@@ -64,9 +66,9 @@ def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: 
         "explained_variance_ratio": Entry(("component",), "share of the variance", "1"),
         "total_variance": Entry((), "variance of all components together", units),
         "pace": Entry((), "1 where scores are conditional expectations, 0 where integrals"),
-        **{name: SCREENING[name] for name in ("n_dropped_curves", "n_filled")},
+        **{name: entries_of(Schema(Tallies))[name] for name in ("n_dropped_curves", "n_filled")},
     }
-    return Contents(MODEL, entries, {}, {"component": np.arange(1, count + 1)}, options)
+    return Contents(MODEL, entries, {"component": np.arange(1, count + 1)}, options)
 
 
 def components_in(suffixes: Iterable[str], block: Block) -> list[Components]:

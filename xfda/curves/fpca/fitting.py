@@ -13,8 +13,8 @@ from xfda.curves.smoothing import knot_count
 from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
-from xfda.inputs.design import Design, build_design
 from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.frame import Frame, build_frame
 from xfda.inputs.times import Duration
 from xfda.numerics.bases.splines import SplineBasis
 from xfda.numerics.blocks import Arrays
@@ -87,14 +87,14 @@ def fpca(
     """
     one_of(method, ("auto", "dense", "pace"), "method")
     predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
-    design = build_design(None, predictors, sample_dims=sample_dims)
-    formula, table = design.formula, design.table
+    frame = build_frame(None, predictors, sample_dims=sample_dims)
+    formula, table = frame.formula, frame.table
     names = [term.name for term in formula.curves]
     gaps = [gap_limit(s) for s in for_each(max_missing, names, "max_missing", 0.1)]
     scale = len(names) > 1 if scale is None else bool(scale)
     options = {"method": method, "smooth": bool(smooth), "scale": scale, "max_missing": gaps}
-    count = _most_components(design, n_components)
-    check_names(design, contents_of(formula, options, count, pace=True))
+    count = _most_components(frame, n_components)
+    check_names(frame, contents_of(formula, options, count, pace=True))
 
     with single_threaded_blas():
         bases = [SplineBasis.of(grid.domain) for grid in formula.grids if smooth]
@@ -117,15 +117,15 @@ def fpca(
         count = count_for(n_components, spectra["explained_variance_ratio"])
         procedure = replace(procedure, count=count)
     arrays = solve_cells(table, procedure)
-    _check_outcome(design, arrays)
+    _check_outcome(frame, arrays)
     if is_share:
         count = count_for(n_components, arrays["explained_variance_ratio"])
     contents = contents_of(formula, options, count, bool(arrays["pace"].any()))
-    return build_fit(design, contents, by_variable(formula, arrays, count))
+    return build_fit(frame, contents, by_variable(formula, arrays, count))
 
 
-def _most_components(design: Design, n_components: object) -> int:
-    n_samples, n_points = design.table.n_samples, sum(grid.size for grid in design.formula.grids)
+def _most_components(frame: Frame, n_components: object) -> int:
+    n_samples, n_points = frame.table.n_samples, sum(grid.size for grid in frame.formula.grids)
     most = max(min(n_samples - 1, n_points), 1)
     if isinstance(n_components, Integral) and 1 <= int(n_components) <= most:
         return int(n_components)
@@ -133,14 +133,14 @@ def _most_components(design: Design, n_components: object) -> int:
         return most
     raise ValueError(
         f"n_components must be a share between 0 and 1 or, for {n_samples} curve(s) of "
-        f"{design.formula.curves[0].name!r} on {n_points} points, a whole number from 1 to {most}; "
+        f"{frame.formula.curves[0].name!r} on {n_points} points, a whole number from 1 to {most}; "
         f"got {n_components!r}."
     )
 
 
-def _check_outcome(design: Design, arrays: Arrays) -> None:
-    if design.table.cells or not arrays["status"]:
-        report(design, arrays, [])
+def _check_outcome(frame: Frame, arrays: Arrays) -> None:
+    if frame.table.cells or not arrays["status"]:
+        report(frame, arrays, [])
         return
     need = (
         f"PACE needs {FEWEST_CURVES} with two or more values each. Supply more curves"
@@ -148,7 +148,7 @@ def _check_outcome(design: Design, arrays: Arrays) -> None:
         else "2 are needed. Supply more curves, or use method='pace' if they have long gaps"
     )
     raise ValueError(
-        f"Too few curves to decompose {[term.name for term in design.formula.curves]}: "
-        f"{int(arrays['n_obs'])} of {design.table.n_samples} along {list(design.table.samples)} "
+        f"Too few curves to decompose {[term.name for term in frame.formula.curves]}: "
+        f"{int(arrays['n_obs'])} of {frame.table.n_samples} along {list(frame.table.samples)} "
         f"are usable, and {need}."
     )

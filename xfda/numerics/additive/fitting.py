@@ -1,151 +1,177 @@
-"""The whole fit of a batch of cells: survey, estimate, errors."""
+"""A scalar response on terms: what a fit holds, and how a batch of cells gets one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from xfda.kernels import Kernel
-from xfda.numerics.additive.basis import value_scaling
-from xfda.numerics.additive.model import AdditiveModel
-from xfda.numerics.additive.newton import Estimate, estimate
-from xfda.numerics.additive.passes import Training
-from xfda.numerics.additive.tuning import Tuning
-from xfda.numerics.additive.uncertainty import uncertainty
-from xfda.numerics.arrays import ratio
+from xfda.numerics.additive.errors import errors_of
+from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.bases.curves import is_explicit
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
-from xfda.numerics.engine.solver import MIN_DF, TRIAL_PENALTIES
+from xfda.numerics.engine.design import INTERCEPT, Design, States
+from xfda.numerics.engine.model import Model, PenalisedFit
+from xfda.numerics.engine.newton import Estimate, estimate
+from xfda.numerics.engine.passes import Training
+from xfda.numerics.engine.solver import TRIAL_PENALTIES
+from xfda.numerics.engine.tuning import Tuning
+from xfda.numerics.families.protocol import Family
+from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.moments import CENTRING_ERROR
-from xfda.numerics.screening.extent import Extent
-from xfda.numerics.screening.samples import TALLIES, GapRule, measure_curves
-from xfda.numerics.status import fill_in, repeated, unfitted
-
-_EXTENT = ("mean_curve", "fences", "limits", "bulk")
+from xfda.numerics.records import Schema, private, public
+from xfda.numerics.screening.samples import Measured, Tallies
+from xfda.numerics.terms.functional import Functional
 
 
 @dataclass(frozen=True)
-class SurveyProcedure:
-    """The first pass alone, for kernels whose basis is sized from the range of the values."""
+class AdditiveFit(PenalisedFit):
+    coef_cov: Array = public("covariance of the coefficients", "term", "term_2")
+    p_nonlinear: Array = public("p-value of the test for a nonlinear effect", "curve_term")
+    dispersion: Array = public("dispersion")
+    bandwidth: Array | None = public("smoothing of the check loss", units="response")
+    coefficients: Array = private("coefficients of [1, covariates, features]", "column")
 
-    rules: tuple[GapRule, ...]
+
+@dataclass(frozen=True)
+class AdditiveModel(Model):
+    """`measured` is a lone cell's first pass, if that has already run."""
+
+    family: Family
+    lam: float | str
+    has_trials: bool
+    n_samples: int
+    response_name: str
+    measured: Measured | None = None
+
+    @cached_property
+    def schema(self) -> Schema:
+        design, columns = self.design, 1 + self.design.n_columns
+        covariance = Covariance.schema(
+            "",
+            column=columns,
+            rank=self._rank,
+            candidate=design.prior.n_candidates,
+            fixed=1 + design.n_covariates,
+            feature=design.prior.size,
+        )
+        sizes = {"term_2": len(design.labels), "column": columns, "trial": len(TRIAL_PENALTIES)}
+        omitted = ["dispersion"] * self.family.least_squares + ["bandwidth"] * (
+            not self.family.adapts
+        )
+        return self.schema_of(
+            AdditiveFit, sizes, omitted, covariance=covariance, tallies=Schema(Tallies)
+        )
+
+    def __call__(self, samples: Samples) -> Arrays:
+        design, family = self.design, self.family
+        measured = self.measured or design.measure(samples, response=family.needs_bulk)
+        results = self.results(measured.count)
+        cells, states = design.learn(measured)
+        if not len(cells):
+            return results.arrays
+        samples, bulk = SomeCells(samples, cells), np.zeros((2, len(cells), 1))
+        if family.needs_bulk:
+            bulk = np.nanquantile(design.responses(measured)[cells], [0.1, 0.9], 1, keepdims=True)
+        training = Training(design, family, states, bulk, self.response_name)
+        found = estimate(samples, training, self._tuning())
+        results.ended(cells, found.count, found.status, found.solution.spectrum.problem.culprit)
+        return results.filled(cells, self._fit(samples, found))
+
+    def covering(self, ranges: Array, measured: Measured | None) -> "AdditiveModel":
+        """With bases for the (..., curves) ranges that `ValueRanges` found."""
+        widest = iter(ranges.reshape(-1, ranges.shape[-1]).max(0).tolist())
+        terms = [
+            t.covering(next(widest)) if isinstance(t, Functional) else t for t in self.design.terms
+        ]
+        return replace(self, design=replace(self.design, terms=tuple(terms)), measured=measured)
+
+    @property
+    def _rank(self) -> int:
+        """The most that the data can change the prior by."""
+        return (
+            min(self.n_samples, self.design.n_fixed + self.design.prior.size) + self.design.n_fixed
+        )
+
+    def _tuning(self) -> Tuning:
+        curves = [term for term in self.design.terms if isinstance(term, Functional)]
+        kernel = self.design.candidates(
+            lambda t, departs: isinstance(t, Functional) and not departs
+        )
+        explicit = all(is_explicit(term.kernel) for term in curves)
+        known = self.family.known_dispersion(self.has_trials)
+        return Tuning(self.lam, kernel, len(curves), explicit, known)
+
+    def _fit(self, samples: Samples, found: Estimate) -> AdditiveFit:
+        design, solution, training = self.design, found.solution, found.training
+        assert training.coefficients is not None
+        states = design.described(training.states, found.description.terms)
+        reported = _reported(design, states, samples.n_cells)
+        errors = errors_of(samples, found, reported, self.n_clusters)
+        coef_cov = errors.covariance.between(reported, design.prior)
+        unknown = np.isnan(errors.coef_df)
+        coef_cov = np.where(unknown[..., None] | unknown[:, None], np.nan, coef_cov)
+
+        count, response = np.maximum(found.count, 1), found.description.response
+        scale = None if self.family.least_squares else found.dispersion
+        criterion = "gcv" if self.lam in ("gcv", "loo") else "reml"
+        selection = solution.selection_curve(criterion, scale)  # type: ignore[arg-type]
+        selection[:, 0] /= count[:, None]
+        rounding = CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
+        return AdditiveFit(
+            coef=np.matvec(reported, training.coefficients),
+            coef_se=np.sqrt(np.maximum(diagonal(coef_cov), 0)),
+            coef_df=errors.coef_df,
+            coef_cov=(coef_cov + coef_cov.mT) / 2,
+            p_effect=errors.p_values[..., 0],
+            p_nonlinear=errors.p_values[..., 1],
+            lam=solution.penalty / count,
+            edf=found.count - solution.df_residual,
+            sigma=np.sqrt(found.dispersion),
+            dispersion=found.dispersion,
+            bandwidth=getattr(training.controls and training.controls.loss, "bandwidth", None),
+            r2=1 - ratio(found.squared_error, response.cross[:, 0, 0] - rounding, np.nan),
+            n_clusters=errors.n_clusters,
+            tallies=found.description.tallies,
+            selection=selection,
+            df=errors.df,
+            coefficients=training.coefficients,
+            covariance=errors.covariance.with_rank(self._rank),
+            states=states,
+        )
+
+
+@dataclass(frozen=True)
+class ValueRanges:
+    """The first pass alone, as a procedure. With `keep`, its result is handed back for the fit."""
+
+    model: AdditiveModel
+    keep: bool
 
     def blank(self) -> Arrays:
         return {}
 
     def __call__(self, samples: Samples) -> Arrays:
-        count, extents = measure_curves(samples, self.rules)
-        found = {f"{n}_{i}": getattr(e, n) for i, e in enumerate(extents) for n in _EXTENT}
-        return {"count": count, **found}
-
-
-@dataclass(frozen=True)
-class AdditiveProcedure:
-    """`survey` holds a lone cell's results from `SurveyProcedure`, if that has run."""
-
-    model: AdditiveModel
-    kernels: tuple[Kernel, ...]
-    tuning: Tuning
-    robust: bool
-    clustered: bool
-    n_samples: int
-    response_name: str
-    survey: Arrays | None = None
-
-    def blank(self) -> Arrays:
-        model = self.model
-        terms, curves, p = model.n_fixed, len(model.bases), model.prior.size
-        rank = min(self.n_samples, terms + p) + terms
-        shapes: dict[str, tuple[int, ...]] = {
-            **dict.fromkeys(
-                ["lam", "edf", "sigma", "dispersion", "bandwidth", "r2", "xfda_df"], ()
-            ),
-            **dict.fromkeys(["coef", "coef_se", "coef_df"], (terms,)),
-            **dict.fromkeys(["p_effect", "p_nonlinear"], (curves,)),
-            "coef_cov": (terms, terms),
-            "xfda_selection": (2, len(TRIAL_PENALTIES)),
-            "xfda_coefficients": (model.n_coefficients,),
-            "xfda_prior_weights": (model.prior.n_candidates,),
-            "xfda_loadings": (1 + model.n_covariates, p),
-            "xfda_vectors": (model.n_coefficients, rank),
-            "xfda_values": (rank,),
+        found = self.model.design.measure(samples, response=self.model.family.needs_bulk)
+        return {
+            "ranges": np.hstack([np.diff(extent.limits) for extent in found.extents]),
+            "measured": np.full(samples.n_cells, found if self.keep else None),
         }
-        for i, basis in enumerate(model.bases):
-            points = len(basis.domain.points)
-            shapes[f"xfda_mean_curve_{i}"] = (points,)
-            shapes[f"xfda_scaling_{i}"] = (2,)
-            shapes[f"xfda_support_{i}"] = (points, 2)
-            shapes[f"xfda_function_means_{i}"] = (points, basis.n_functions + 2)
-        return unfitted(shapes, ("n_obs", "n_clusters", *TALLIES))
 
-    def __call__(self, samples: Samples) -> Arrays:
-        model, results = self.model, repeated(self.blank(), samples.n_cells)
-        count, extents = self._survey(samples)
-        results["n_obs"][:] = count
-        cells = np.flatnonzero(count >= model.n_fixed + MIN_DF)
-        if not len(cells):
-            return results
-        samples = SomeCells(samples, cells)
-        state = {}
-        for i, (kernel, extent) in enumerate(zip(self.kernels, extents, strict=True)):
-            state[f"xfda_mean_curve_{i}"] = extent.mean_curve[cells]
-            state[f"xfda_scaling_{i}"] = value_scaling(kernel, extent, model.intercept)[cells]
-            state[f"fences_{i}"] = extent.fences[cells]
 
-        found = estimate(samples, Training(model, state, self.response_name), self.tuning)
-        arrays, terms = self._describe(found, state)
-        arrays |= uncertainty(samples, found, terms, robust=self.robust, clustered=self.clustered)
-        for name in ("xfda_vectors", "xfda_values"):
-            spare = results[name].shape[-1] - arrays[name].shape[-1]
-            arrays[name] = np.pad(arrays[name], [(0, 0)] * (arrays[name].ndim - 1) + [(0, spare)])
-        fill_in(results, cells, arrays, found.status)
-        results["n_obs"][cells] = found.count
-        results["culprit"][cells] = found.solution.spectrum.problem.culprit
-        return results
+def _reported(design: Design, states: States, n_cells: int) -> Array:
+    """(cells, terms, coefficients): the matrix that turns the coefficients into `coef`.
 
-    def _survey(self, samples: Samples) -> tuple[Array, Sequence[Extent]]:
-        if (known := self.survey) is None:
-            return measure_curves(samples, self.model.rules)
-        curves = range(len(self.kernels))
-        return known["count"], [Extent(*(known[f"{n}_{i}"] for n in _EXTENT)) for i in curves]
-
-    def _describe(self, found: Estimate, state: Arrays) -> tuple[Arrays, Array]:
-        """The fit's arrays, and the matrix that turns its coefficients into the reported terms."""
-        model, solution, coefficients = self.model, found.solution, found.training.coefficients
-        assert coefficients is not None
-        totals, response, *ranges = found.description.parts
-        counts, feature_sums, *function_sums = totals.parts
-        weight = response.weight[:, None]
-
-        # The reported intercept takes the mean contribution of the curves, leaving effects centred.
-        q = model.n_covariates
-        terms = np.repeat(np.eye(1 + q, model.n_coefficients)[None], len(weight), axis=0)
-        terms[:, 0, 1 + q :] = ratio(feature_sums, weight)
-        terms = terms[:, 1 - model.intercept :]
-        count = np.maximum(found.count, 1)
-        scale = None if model.family.name == "gaussian" else found.dispersion
-        selection = solution.selection_curve(
-            "gcv" if self.tuning.lam in ("gcv", "loo") else "reml", scale
-        )
-        selection[:, 0] /= count[:, None]
-        total = (
-            response.cross[:, 0, 0] - CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
-        )
-        arrays = {
-            "coef": np.matvec(terms, coefficients),
-            "lam": solution.penalty / count,
-            "edf": found.count - solution.df_residual,
-            "sigma": np.sqrt(found.dispersion),
-            "dispersion": found.dispersion,
-            "bandwidth": found.training.controls.get("bandwidth", np.zeros(len(count))),
-            "r2": 1 - ratio(found.squared_error, total, np.nan),
-            "xfda_selection": selection,
-            "xfda_coefficients": coefficients,
-            **dict(zip(TALLIES, counts.T, strict=True)),
-            **{name: values for name, values in state.items() if name.startswith("xfda_")},
-        }
-        for i, (sums, bounds) in enumerate(zip(function_sums, ranges, strict=True)):
-            live = ~np.isnan(state[f"xfda_mean_curve_{i}"])[..., None]
-            support = np.stack([bounds.low, bounds.high], axis=-1)
-            arrays[f"xfda_support_{i}"] = np.where(live, support, np.nan)
-            arrays[f"xfda_function_means_{i}"] = ratio(sums, weight[..., None])
-        return arrays, terms
+    The intercept takes the mean contribution of each curve, which leaves its effect centred.
+    Where the effect varies with a variable, that variable's coefficients take the differences.
+    """
+    labels = design.labels
+    identity = np.eye(len(labels), 1 + design.n_columns, 1 - design.intercept)
+    reported = np.repeat(identity[None], n_cells, axis=0)
+    for number, (term, state) in enumerate(zip(design.terms, states, strict=True)):
+        if isinstance(term, Functional) and term.centred:
+            first, *others = term.mean_features(state) @ design.effects(number)
+            own = reported[..., 1:][..., design.columns[number]]
+            own[:, labels.index(INTERCEPT)] = first
+            for label, other in zip(term.by.labels if term.by else (), others, strict=True):
+                own[:, labels.index(label)] = other - first * (term.by.levels is not None)  # type: ignore[union-attr]
+    return reported

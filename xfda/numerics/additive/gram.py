@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xfda.kernels import Gaussian, Linear
-from xfda.numerics.additive.basis import CurveBasis, Part, check_rank
+from xfda.numerics.bases.curves import CurveBasis, Part, check_rank
 from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Identity, ValueBasis
@@ -50,9 +50,9 @@ class Factoring:
             values = Bumps.covering(low / scale, high / scale)
             check_rank(values.size * self.grid.rank, self.kernel, self.name, high - low)
             first = values.first * self.grid.rank
-        basis = CurveBasis(self.domain, (Part(values, self.grid, np.empty(0)),))
+        basis = CurveBasis((Part(values, self.grid, np.empty(0)),))
         features = np.empty((*complete.shape, basis.size))
-        basis.features(curves, np.array([[0.0, scale]]), np.array(True), features)
+        basis.features(curves, np.array([[0.0, scale]]), self.domain.weights[None, None], features)
         return Factor(first, features, complete)
 
 

@@ -1,61 +1,94 @@
-"""A fitted additive model applied to a block of new samples."""
+"""A fit to a scalar response, applied to new samples and read term by term."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from xfda.numerics.additive.model import AdditiveModel, linear_predictor
+from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.engine.coefficients import Covariance
-from xfda.numerics.inference.intervals import t_quantile
-
-COVARIANCE = ("xfda_prior_weights", "xfda_loadings", "xfda_vectors", "xfda_values")
-
-
-def covariance_of(model: AdditiveModel, state: Mapping[str, Array]) -> Covariance:
-    return Covariance(model.prior, *(state[name] for name in COVARIANCE))
-
-
-def _linear(model: AdditiveModel, block: Block) -> tuple[Array, Array]:
-    """The rows, and the linear predictor: NaN for a sample that lacks too much."""
-    screened = model.screen(block, block.state, training=False)
-    rows, _ = model.rows(block, screened, block.state)
-    eta = linear_predictor(rows, block.state["xfda_coefficients"]) + block.named.get("offset", 0.0)
-    usable = screened.usable
-    for values in block.covariates:
-        usable = usable & ~np.isnan(values)
-    return rows, np.where(usable, eta, np.nan)
+from xfda.numerics.engine.coefficients import linear_predictor
+from xfda.numerics.engine.priors import factor
+from xfda.numerics.families.protocol import Forecast
+from xfda.numerics.inference.bands import t_quantile
+from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface
+from xfda.numerics.terms.functional import Functional
+from xfda.numerics.terms.protocol import ScalarTerm
 
 
-def predict(model: AdditiveModel, block: Block) -> Arrays:
-    prediction = model.family.mean(_linear(model, block)[1])
-    if "response" not in block.named:
-        return {"prediction": prediction}
-    observed = ratio(block.response, block.named.get("trials", 1.0), np.nan)
-    return {"residual": observed - prediction}
+def _linear(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array, Array]:
+    """The features, and the linear predictor: NaN for a sample that lacks too much."""
+    screened = model.design.screen(block, fit.states)
+    features = model.design.rows(block, screened, fit.states).values
+    eta = linear_predictor(features, fit.coefficients) + block.named.get("offset", 0.0)
+    return features, np.where(screened.usable & block.has_covariates, eta, np.nan)
 
 
-def predict_interval(model: AdditiveModel, confidence: float, kind: str, block: Block) -> Arrays:
-    rows, eta = _linear(model, block)
-    family, state, df = model.family, block.state, block.state["xfda_df"][:, None]
-    rows = np.concatenate([np.ones((*block.shape, 1)), rows[..., :-1]], axis=2)
-    variance = covariance_of(model, state).of(rows)
+def predict(model: AdditiveModel, fit: AdditiveFit, block: Block) -> Array:
+    return model.family.mean(_linear(model, fit, block)[1])
+
+
+def predict_interval(
+    model: AdditiveModel, fit: AdditiveFit, block: Block, confidence: float, kind: str
+) -> tuple[Array, Array, Array]:
+    features, eta = _linear(model, fit, block)
+    family, df = model.family, fit.df[:, None]
+    rows = np.concatenate([np.ones((*block.shape, 1)), features], axis=2)
+    variance = fit.covariance.of(rows, model.design.prior)
     if kind == "mean":
         half = t_quantile(confidence, df) * np.sqrt(variance)
-        lower, upper = family.mean(eta - half), family.mean(eta + half)
-    else:
-        dispersion = state["sigma"][:, None] ** 2
-        lower, upper = family.interval(eta, variance, dispersion, df, confidence, block.named)
-    return {"prediction": family.mean(eta), "lower": lower, "upper": upper}
+        return family.mean(eta), family.mean(eta - half), family.mean(eta + half)
+    forecast = Forecast(eta, variance, fit.sigma[:, None] ** 2, df, block.named.get("trials", 1.0))
+    return family.mean(eta), *family.interval(forecast, confidence)
 
 
 def extrapolation(model: AdditiveModel, block: Block) -> Arrays:
     """The share of a curve's observed domain that lies outside the support; the worst curve's."""
-    shares = []
-    for i, (basis, values) in enumerate(zip(model.bases, block.curves, strict=True)):
-        low, high = np.moveaxis(block.state[f"xfda_support_{i}"][:, None], -1, 0)
-        weights = basis.domain.weights * ~np.isnan(low[:, 0])
-        outside = np.matvec((values < low) | (values > high), weights)
-        shares.append(ratio(outside, np.matvec(~np.isnan(values), weights), np.nan))
+    shares, fit = [], model.schema.read(block.state)
+    for term, state in zip(model.design.terms, fit.states, strict=True):
+        if isinstance(term, Functional):
+            curves = term.read(model.design.inputs(term, block))
+            values, (low, high) = curves.values, np.moveaxis(state.support[:, None], -1, 0)
+            inside, weights = (low <= values) & (values <= high), curves.weights
+            weights = term.rule.domain.weights * ~np.isnan(low) if weights is None else weights
+            total = np.vecdot(weights, ~np.isnan(values))
+            shares.append(1 - ratio(np.vecdot(weights, inside), total, np.nan))
     return {"extrapolation": np.max(shares, axis=0)}
+
+
+def evaluate(
+    model: AdditiveModel,
+    fit: AdditiveFit,
+    number: int,
+    effect: Array,
+    values: Array | None,
+    interval: Interval,
+) -> Evaluated:
+    """One cell's effect of a term at (inputs, values), or without `values` its slope."""
+    design, term, state = model.design, model.design.terms[number], fit.states[number]
+    own = design.selecting(number, effect, constant=True)
+    coefficients, df = own @ fit.coefficients[0], float(fit.df[0])
+    covariance = fit.covariance.between(own[None], design.prior)[0]
+    constant, unit = 0.0, np.ones((1, 1))
+    if isinstance(term, ScalarTerm):
+        assert values is not None
+        surface = Surface(
+            design.features_at(number, fit.states, values)[None], ((term.size, unit),)
+        )
+    else:
+        assert isinstance(term, Functional)
+        live = state.weights[0, :, None] > 0
+        unit = np.where(live, 1 / term.length, np.nan)
+        interval = replace(interval, within=interval.within & live)
+        if values is None:
+            surface = term.slope(state)
+        else:
+            surface = term.effect(state, values[0], centred=not term.ragged)
+            if not term.ragged and not design.intercept:
+                # The constant whose integral is the curve's mean contribution.
+                constant = term.mean_features(state)[0] @ coefficients / state.weights.sum()
+    found = surface.evaluate(coefficients, covariance, df, interval)
+    level = found.level
+    if interval.simultaneous:
+        level = surface.band_level(factor(covariance), df, interval) if covariance.any() else 0.0
+    return Evaluated((found.estimate + constant) * unit, found.error * unit, level)

@@ -8,6 +8,7 @@ import numpy as np
 
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
+from xfda.numerics.saved import saved
 
 EXACT = 1e-12
 """The eigenvalue, relative to the largest, below which a basis leaves a kernel's tail out."""
@@ -15,6 +16,7 @@ EXACT = 1e-12
 MAX_NODES = 4000
 
 
+@saved("grid_basis")
 @dataclass(frozen=True)
 class GridBasis:
     """Functions u (points, rank) and, for each scale a, a prior P with u P u′ = φ((t − s)/a)."""
@@ -34,6 +36,9 @@ def grid_basis(domain: Domain, scales: Sequence[float], tolerance: float = EXACT
     the Nyström formula.
     """
     finest = min(scales)
+    if finest == math.inf:
+        return GridBasis(np.ones((len(domain.points), 1)), _kernels(np.zeros((1, 1)), scales))
+    # A Gaussian's spectrum falls below the tolerance after this many waves; 20 more are a margin.
     nodes = _nodes(domain, math.ceil(math.sqrt(-math.log(tolerance) / 2) / finest) + 20)
     if len(nodes.points) > MAX_NODES:
         raise ValueError(

@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.blocks import Array
+from xfda.numerics.saved import saved
 
 
+@saved("domain")
 @dataclass(frozen=True)
 class Domain:
     """Ascending points in [0, 1]. On a periodic domain 1 is the same place as 0."""

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from xfda.numerics.blocks import Array
+from xfda.numerics.saved import saved
 
 
+@saved("identity")
 @dataclass(frozen=True)
 class Identity:
     """z itself."""
@@ -31,6 +33,7 @@ class Identity:
         return np.ones_like(means)
 
 
+@saved("chebyshev")
 @dataclass(frozen=True)
 class Chebyshev:
     """Chebyshev polynomials of degrees `first` to `last`, of z clipped to [−1, 1].
@@ -74,6 +77,7 @@ class Chebyshev:
         return (lower - clipped @ chebyshev.chebvander([-1, 1], self.last - 1)) @ derivative
 
 
+@saved("bumps")
 @dataclass(frozen=True)
 class Bumps:
     """Gaussian bumps g_j(z) ∝ exp(−(z − jh)²), j from `first` to `last`.
@@ -85,29 +89,34 @@ class Bumps:
 
     first: int
     last: int
+    spacing: float = 0.43
+    """h. The trapezoid rule's error is 2 exp(−π²/2h²)."""
 
-    SPACING = 0.43
     MARGIN = 5.0
+    """A bump this far from every value adds exp(−25), which is below that error."""
     _RESTART = 16
-    _HEIGHT = math.sqrt(SPACING * math.sqrt(2 / math.pi))
 
     @classmethod
     def covering(cls, low: float, high: float) -> "Bumps":
         return cls(
-            math.floor((low - cls.MARGIN) / cls.SPACING),
-            math.ceil((high + cls.MARGIN) / cls.SPACING),
+            math.floor((low - cls.MARGIN) / cls.spacing),
+            math.ceil((high + cls.MARGIN) / cls.spacing),
         )
 
     @property
     def size(self) -> int:
         return self.last - self.first + 1
 
+    @property
+    def _height(self) -> float:
+        return math.sqrt(self.spacing * math.sqrt(2 / math.pi))
+
     def functions(self, z: Array) -> Iterator[Array]:
         # One bump follows from the last by two products; restarts keep them from overflowing.
-        h = self.SPACING
+        h = self.spacing
         for start in range(self.first, self.last + 1, self._RESTART):
             offset = np.clip(z - start * h, -8, 8 + h * self._RESTART)
-            bump = np.exp(math.log(self._HEIGHT) - offset * offset)
+            bump = np.exp(math.log(self._height) - offset * offset)
             growth = np.exp(2 * h * offset - h * h)
             for _ in range(min(self._RESTART, self.last + 1 - start)):
                 yield bump
@@ -115,13 +124,13 @@ class Bumps:
                 growth *= math.exp(-2 * h * h)
 
     def line(self) -> Array:
-        centres = self.SPACING * np.arange(self.first, self.last + 1)
-        return centres * self.SPACING / (self._HEIGHT * math.sqrt(math.pi))
+        centres = self.spacing * np.arange(self.first, self.last + 1)
+        return centres * self.spacing / (self._height * math.sqrt(math.pi))
 
     def mean_derivatives(self, means: Array, clipped: Array) -> Array:
         # The means are band-limited in the bump's centre, so sinc differentiation is good to 1e-5.
         lag = np.subtract.outer(np.arange(self.size), np.arange(self.size))
-        return means @ ((-1.0) ** lag / (self.SPACING * np.where(lag, lag, np.inf)))
+        return means @ ((-1.0) ** lag / (self.spacing * np.where(lag, lag, np.inf)))
 
 
 ValueBasis = Identity | Chebyshev | Bumps

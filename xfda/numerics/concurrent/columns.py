@@ -1,14 +1,30 @@
 """A block's predictors and response, as columns over (cells, samples, points)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block, Sums, Together
+from xfda.numerics.arrays import FEW_COLUMNS, ratio
+from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.concurrent.pointwise import Pointwise
+from xfda.numerics.engine.design import Design, States
 from xfda.numerics.moments import Moments, complete_cases
 from xfda.numerics.screening.gaps import has_gaps
+from xfda.numerics.terms.protocol import ScalarTerm
+
+
+def as_columns(design: Design, states: States, block: Block) -> Block:
+    """With a predictor for each column of the design, NaN where a sample lacks a scalar."""
+    columns, missing = [], np.where(block.has_covariates, 0, np.nan)[..., None]
+    for number in design.order:
+        term = design.terms[number]
+        assert isinstance(term, ScalarTerm)
+        if (values := design.inputs(term, block)[0]).ndim == 3:
+            columns.append(values)
+        else:
+            features = design.scalar_features(term, block, states[number]) + missing
+            columns.extend(np.moveaxis(features, -1, 0))
+    return replace(block, predictors=tuple(columns))
 
 
 def predictor_columns(block: Block) -> list[Array]:
@@ -29,27 +45,39 @@ class Kept:
         return self
 
 
-def first_pass(pairs: bool, block: Block) -> Together:
-    """The moments; all samples, those used, their weight, those dropped; any given penalties.
+@dataclass(frozen=True)
+class FirstPass(Totals):
+    """`pairs` are the joint moments of each point and the one before it, if they were asked for.
 
-    With `pairs`, also the joint moments of each point and the one before it.
+    `weight` is that of the samples used, and `lam` any penalties that were given.
     """
+
+    moments: Moments
+    pairs: Moments | None
+    n_samples: Array
+    n_used: Array
+    n_dropped: Array
+    weight: Array
+    lam: Kept
+
+
+def first_pass(pairs: bool, block: Block) -> FirstPass:
     columns, weights = [*predictor_columns(block), block.response], _weights(block)
     moments = Moments.pointwise(columns, weights)
     used = block.weights > 0
     if (moments.count.max(-1) < used.sum(-1)).any():
         used = complete_cases(columns, weights)[1].max(-1) > 0
-    totals = used.sum(-1), block.weights.sum(-1, where=used), (~used & (block.weights != 0)).sum(-1)
-    parts = (
-        moments,
-        Sums((np.full(block.shape[0], block.shape[1]), *totals)),
-        Kept(block.state.get("lam")),
-    )
-    if not pairs:
-        return Together(parts)
     full = np.broadcast_arrays(*columns)
     lagged = [column[..., 1:] for column in full] + [column[..., :-1] for column in full]
-    return Together((*parts, Moments.pointwise(lagged, weights)))
+    return FirstPass(
+        moments=moments,
+        pairs=Moments.pointwise(lagged, weights) if pairs else None,
+        n_samples=np.full(block.shape[0], block.shape[1]),
+        n_used=used.sum(-1),
+        n_dropped=(~used & (block.weights != 0)).sum(-1),
+        weight=block.weights.sum(-1, where=used),
+        lam=Kept(block.state.get("lam")),
+    )
 
 
 def centred_columns(block: Block, fit: Pointwise, unit: Array) -> tuple[list[Array], Array | None]:
@@ -61,19 +89,20 @@ def centred_columns(block: Block, fit: Pointwise, unit: Array) -> tuple[list[Arr
     return centred, None if weights is None else weights / unit[:, None, None]
 
 
-def combine(matrix: Array, columns: list[Array]) -> list[Array]:
+def combine(matrix: Array, columns: list[Array], out: Array | None = None) -> Array:
     """Σ_j matrix[i, j] · columns[j] for each i; the matrix is (i, j, cells, points)."""
-    if len(columns) > 4:
+    if out is None:
+        out = np.empty((len(matrix), len(columns[0]), columns[0].shape[1], matrix.shape[-1]))
+    if len(columns) > FEW_COLUMNS:
         stacked = np.stack([column.mT for column in np.broadcast_arrays(*columns)], axis=-2)
         products = np.ascontiguousarray(np.moveaxis(matrix, (0, 1), (-2, -1))) @ stacked
-        return list(np.moveaxis(products, 2, 0).mT)
-    results = []
-    for row in matrix:
-        total = columns[0] * row[0][:, None]
+        out[...] = np.moveaxis(products, 2, 0).mT
+        return out
+    for row, total in zip(matrix, out, strict=True):
+        np.multiply(columns[0], row[0][:, None], out=total)
         for factor, column in zip(row[1:], columns[1:], strict=True):
             total += column * factor[:, None]
-        results.append(total)
-    return results
+    return out
 
 
 def residuals_of(fit: Pointwise, columns: list[Array]) -> Array:

@@ -1,47 +1,36 @@
-"""The errors of the coefficient curves, estimated without the ridge so that no bias enters."""
+"""The scores of a concurrent fit, without the ridge so that no bias enters, and its errors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.arrays import cross_products, transformed
+from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.columns import centred_columns, combine, residuals_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
-from xfda.numerics.inference.sandwich import ClusterSums, Correction
-from xfda.numerics.moments import pointwise_products
-
-LAGS = (1, 2)
+from xfda.numerics.engine.coefficients import uncentring
+from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.sandwich import Sandwich, Scores
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Errors of the terms. With an intercept, `covariance` is for predictors less `centre`.
+    """Arrays begin with (cells, points), but for `neighbours`, (cells, terms, points, 2).
 
-    Attributes
-    ----------
-    covariance
-        (terms, terms, cells, points).
-    lagged
-        (2, terms, cells, points): each term's covariance with itself one and two points before.
-    factor, df
-        (terms, cells, points): a correction to each term's variance, and its degrees of freedom.
+    `pointwise` is the covariance of the pointwise estimates about their expectation, for tests.
     """
 
-    centre: Array
-    covariance: Array
-    lagged: Array
-    factor: Array
+    covariance: Covariance
+    pointwise: Covariance
+    neighbours: Array
+    coef_df: Array
     df: Array
-    n_clusters: Array | None = None
-
-    def variances(self) -> Array:
-        return _raw_products(self.covariance, self.centre)
+    n_clusters: Array
 
 
 @dataclass(frozen=True)
@@ -54,94 +43,78 @@ class Coupling:
     centre: Array
     level: Array
 
-    def errors_from(self, band: Array) -> tuple[Array, Array]:
-        lagged = [_raw_products(self.joint.blocks(band, lag), self.centre) for lag in LAGS]
-        return self.joint.blocks(band, 0), np.stack(lagged)
+
+@dataclass(frozen=True)
+class _Products(Totals):
+    """Of how the clusters move the estimates: `near_products`, and if coupled, at each point."""
+
+    near: Array
+    joint: Array | None
 
 
-def _raw_products(covariance: Array, centre: Array) -> Array:
-    """The diagonal, with the intercept's entry (if there is one) that for uncentred predictors."""
-    own = np.einsum("ii...->i...", covariance).copy()
-    if len(covariance) > len(centre):
-        contrast = np.concatenate([np.ones_like(centre[:1]), -centre])
-        own[0] = (covariance * contrast[:, None] * contrast).sum((0, 1))
-    return own
-
-
-def model_errors(fit: Pointwise, coupling: Coupling | None) -> Errors:
-    """For errors that are equal among samples, and independent but for any Markov chain."""
-    terms = len(fit.slopes) + fit.intercept
-    df = np.broadcast_to(fit.df, (terms, *fit.df.shape))
-    if coupling is not None:
-        covariance, lagged = coupling.errors_from(coupling.factor.inverse_band())
-        return Errors(coupling.centre, covariance, lagged, np.ones(1), df)
-    covariance, lagged = _unscaled_covariance(fit) * fit.variance, np.zeros((len(LAGS), *df.shape))
-    return Errors(fit.centre[:-1], covariance, lagged, np.ones(1), df)
-
-
-def _unscaled_covariance(fit: Pointwise) -> Array:
-    """(X′X)⁻¹ for the intercept, if any, and the centred predictors."""
-    covariance = np.zeros((*[len(fit.slopes) + fit.intercept] * 2, *fit.weight.shape))
-    covariance[0, 0] = ratio(1, fit.weight)
-    covariance[fit.intercept :, fit.intercept :] = fit.inverse
-    return covariance
-
-
-def sandwich_errors(
-    samples: Samples, fit: Pointwise, coupling: Coupling | None, unit: Array, clustered: bool
+def errors_of(
+    samples: Samples,
+    fit: Pointwise,
+    coupling: Coupling | None,
+    unit: Array,
+    n_terms: int,
+    n_clusters: int | None,
 ) -> Errors:
-    """Residuals are too small by n/(n − k) on average, and more so where few samples count.
+    """For the first `n_terms` columns. `n_clusters` is as in `Sandwich`; None for the model's own
+    errors, which are equal among samples, and independent but for any Markov chain."""
+    whitener, variance = fit.whitener(), fit.variance[..., None, None]
+    basis = transformed(uncentring(np.moveaxis(fit.centre[:-1], 0, -1), fit.intercept), whitener)
+    size, bias = basis.shape[-1], 0.0
+    if fit.precision is not None:
+        slopes = whitener[..., fit.intercept :, :]
+        bias = variance * (slopes.mT @ np.moveaxis(fit.precision, (0, 1), (-2, -1)) @ slopes)
+    centre = None if coupling is None else np.moveaxis(coupling.centre, 0, -1)
+    raw = None if centre is None else uncentring(centre, fit.intercept)
 
-    Both are corrected after summing, which costs far less than a leverage for every value.
-    """
-    centre = fit.centre[:-1] if coupling is None else coupling.centre
-    sums = samples.reduce(partial(_influences, fit, coupling, unit)).total()
-    covariance, lagged, squared_shares, n_clusters = sums
-    if coupling is None and fit.intercept:
-        covariance[0] *= ratio(1, fit.weight)
-        covariance[:, 0] *= ratio(1, fit.weight)
-    shares = _raw_products(_unscaled_covariance(fit), fit.centre[:-1])
-    correction = Correction.of(shares, squared_shares, fit.df, clustered=True)
-    groups = np.maximum(n_clusters[:, None] if clustered else fit.count, 2)
-    overall = groups / (groups - 1)
-    scale = ratio(fit.count - 1, fit.df) * overall
-    covariance, lagged = covariance * scale, lagged * scale
-    if coupling is not None:
-        bias, lagged_bias = coupling.errors_from(coupling.joint.bias_covariance())
-        covariance, lagged = covariance + bias, lagged + lagged_bias
-    factor = correction.factor / overall
-    if not clustered and coupling is None and (lone := shares**2 < 1.5 * squared_shares).any():
-        # A term that rests on one sample fits it exactly, and its residual says nothing.
-        found = _raw_products(covariance, centre)
-        factor = np.where(lone, np.maximum(ratio(shares * fit.variance, found), factor), factor)
-    return Errors(
-        centre, covariance, lagged, factor, correction.df, n_clusters if clustered else None
-    )
-
-
-def _influences(
-    fit: Pointwise, coupling: Coupling | None, unit: Array, block: Block
-) -> ClusterSums:
-    """How each sample moves the centred terms and the raw intercept, and its variance shares.
-
-    In a pointwise fit the centred intercept's move is left as it is, Σw times too large.
-    """
-    columns, weights = centred_columns(block, fit, unit)
-    residuals, influence = residuals_of(fit, columns), combine(fit.inverse, columns[:-1])
-    if fit.intercept:
-        level = combine(-fit.centre[None, :-1], influence)[0]
-        level += ratio(1, fit.weight)[:, None]
-        influence.insert(0, level)
-    if coupling is None:
-        residuals = residuals if weights is None else residuals * weights
-        moves = [residuals] * fit.intercept + [own * residuals for own in influence]
+    if n_clusters is None:
+        meat = np.moveaxis(np.multiply.outer(np.eye(size), fit.variance), (0, 1), (-2, -1)) - bias
+        near = np.zeros((len(unit), n_terms, fit.df.shape[1], 1 + N_NEIGHBOURS))
+        coef_df, df, count = np.repeat(fit.df[..., None], n_terms, axis=-1), fit.df, fit.count
+        joint = np.zeros(())
     else:
-        moves = _joint_moves(fit, coupling, columns, residuals, weights)
-    for own in influence:
-        own *= own if weights is None else own * weights
-    return ClusterSums.of(
-        block, moves + influence, partial(_summarise, fit.intercept, "cluster" in block.named)
-    )
+        scores = partial(_scores, fit, np.moveaxis(whitener, (-1, -2), (0, 1)), coupling, unit)
+        summarise = partial(_summarise, None if raw is None else raw[..., :n_terms, :].mT)
+        sandwich = Sandwich(scores, basis[..., :n_terms, :].mT, size, n_clusters, summarise)
+        found = sandwich.run(samples, fit.variance, fit.df)
+        meat, near, joint = found.meat, found.own.near, found.own.joint
+        coef_df, df, count = found.contrast_df, found.df, found.n_clusters
+        if raw is not None and found.unseen.any():
+            centred = np.linalg.inv(raw) @ basis
+            joint = joint + centred @ found.unseen @ centred.mT
+
+    covariance = pointwise = Covariance.dense(meat, basis)
+    if coupling is not None and raw is not None:
+        robust = n_clusters is not None
+        band = coupling.joint.bias_covariance() if robust else coupling.factor.inverse_band()
+        blocks = [coupling.joint.blocks(band, lag) for lag in range(1 + N_NEIGHBOURS)]
+        own = raw[..., :n_terms, :]
+        near = near + np.stack([np.vecdot(own @ each, own).mT for each in blocks], axis=-1)
+        covariance = Covariance.dense(joint + blocks[0], raw)
+    elif fit.precision is not None:
+        covariance = Covariance.dense(meat + bias, basis)
+    return Errors(covariance, pointwise, neighbour_correlations(near), coef_df, df, count)
+
+
+def _scores(
+    fit: Pointwise, whitener: Array, coupling: Coupling | None, unit: Array, block: Block
+) -> Scores:
+    """Computed with the grid last, as the data lies, and handed over as views."""
+    columns, weights = centred_columns(block, fit, unit)
+    residuals, first = residuals_of(fit, columns), int(fit.intercept)
+    rows = np.empty((len(whitener), *residuals.shape))
+    rows[:first] = whitener[0, 0][:, None]
+    combine(whitener[first:, first:], columns[:-1], out=rows[first:])
+    others = () if coupling is None else (_joint_moves(fit, coupling, columns, residuals, weights),)
+    roots = np.ones((*block.shape, 1)) if weights is None else np.sqrt(weights)
+    if weights is not None:
+        rows *= roots
+        residuals *= roots
+    return Scores(rows.transpose(1, 3, 2, 0), residuals.mT, roots.mT, others)
 
 
 def _joint_moves(
@@ -150,27 +123,19 @@ def _joint_moves(
     columns: list[Array],
     residuals: Array,
     weights: Array | None,
-) -> list[Array]:
+) -> Array:
+    """How each sample moves the joint estimate: (cells, points, samples, columns)."""
     weights = np.ones((1, 1, 1)) if weights is None else weights
     weighed = weights * coupling.chain.weigh(residuals, (weights > 0) & fit.valid[:, None])
     shifts = fit.centre[:-1] - coupling.centre
     scores = [(x + shift[:, None]) * weighed for x, shift in zip(columns, shifts, strict=False)]
     flat = coupling.joint.flat(np.stack([weighed] * fit.intercept + scores))
-    moves = list(coupling.joint.by_term(coupling.factor.solve(flat.swapaxes(0, 1)).swapaxes(0, 1)))
-    if fit.intercept:
-        moves.insert(1, moves[0] - combine(coupling.centre[None], moves[1:])[0])
-    return moves
+    moves = coupling.joint.by_term(coupling.factor.solve(flat.swapaxes(0, 1)).swapaxes(0, 1))
+    return np.ascontiguousarray(moves).transpose(1, 3, 2, 0)
 
 
-def _summarise(intercept: bool, clustered: bool, sums: Sequence[Array]) -> Sums:
-    terms = len(sums) // 2
-    raw, shares = sums[-2 * terms : -terms], sums[-terms:]
-    centred = [sums[0], *raw[1:]] if intercept else raw
-    cells, _, points = raw[0].shape
-    lagged = np.zeros((len(LAGS), terms, cells, points))
-    for term, moves in enumerate(raw):
-        for i, lag in enumerate(LAGS):
-            lagged[i, term, :, lag:] = np.einsum("cnt,cnt->ct", moves[..., lag:], moves[..., :-lag])
-    squares = np.stack([np.einsum("cnt,cnt->ct", share, share) for share in shares])
-    present = np.count_nonzero(shares[0].sum(-1), axis=1) if clustered else np.zeros(cells, int)
-    return Sums((pointwise_products(centred).transpose(2, 3, 0, 1), lagged, squares, present))
+def _summarise(raw: Array | None, moves: Array, joint: Array | None = None) -> _Products:
+    if raw is None or joint is None:
+        return _Products(near_products(moves.transpose(0, 3, 2, 1)), None)
+    near = near_products(transformed(joint, raw).transpose(0, 3, 2, 1))
+    return _Products(near, cross_products(joint))

@@ -1,129 +1,200 @@
-"""The whole fit of a batch of cells: moments, penalty, coefficients, errors."""
+"""The concurrent model: what a fit holds, and how a batch of cells gets one."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
-from xfda.numerics.blocks import Array, Arrays, Samples
-from xfda.numerics.concurrent.columns import first_pass
-from xfda.numerics.concurrent.errors import LAGS, Coupling, Errors, model_errors, sandwich_errors
+from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
+from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass
+from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain, recentred
-from xfda.numerics.concurrent.pointwise import Pointwise
+from xfda.numerics.concurrent.pointwise import Pointwise, tuned_precision
 from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
-from xfda.numerics.concurrent.wild import tamed
-from xfda.numerics.moments import Moments
-from xfda.numerics.status import Status, fill_in, repeated, unfitted
+from xfda.numerics.concurrent.wild import without_wild_values
+from xfda.numerics.engine.design import States, width
+from xfda.numerics.engine.model import Model, RegressionFit
+from xfda.numerics.inference import term_tests
+from xfda.numerics.inference.bands import N_NEIGHBOURS
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.records import Schema, private, public
+from xfda.numerics.status import Status
+from xfda.numerics.terms.protocol import Stateless
 
 
 @dataclass(frozen=True)
-class ConcurrentProcedure:
+class ConcurrentFit(RegressionFit):
+    """`others` are the coefficients that `coef` leaves out. "varying" is the grid, if λ varies."""
+
+    coef_debiased: Array = public(
+        "coefficient without the ridge's shrinkage", "term", "grid", use="interval"
+    )
+    lam: Array = public("ridge penalty", "term", "varying")
+    edf: Array = public("effective degrees of freedom", "grid")
+    n_obs: Array = public("number of complete cases", "grid", count=True)
+    n_dropped: Array = public("number of samples dropped for missing values", count=True)
+    n_wild_values: Array = public("number of wild values, which were taken as missing", count=True)
+    others: Array | None = private("coefficients of the functions", "other", "point")
+    others_debiased: Array | None = private("without the ridge", "other", "point", use="interval")
+    neighbours: Array = private(
+        "correlation with those before", "term", "point", "lag", use="report"
+    )
+    residual_df: Array = private("degrees of freedom of sigma", "point", use="interval")
+
+
+@dataclass(frozen=True)
+class ConcurrentModel(Model):
     """`rule` names how λ is chosen; if None, blocks carry it as the state "lam".
 
-    `penalised` says which predictors are curves, and `varying` whether λ varies along the grid.
+    `curves` are the names of the predictors that λ applies to, and `varying` says whether it
+    varies along the grid.
     """
 
     domain: Domain
-    penalised: tuple[bool, ...]
-    intercept: bool
+    curves: tuple[str, ...]
     rule: str | None
     varying: bool
     smooth: bool
     gls: bool
-    robust: bool
-    clustered: bool
 
-    def blank(self) -> Arrays:
-        points, k = len(self.domain.points), len(self.penalised)
-        terms = k + self.intercept
-        shapes: dict[str, tuple[int, ...]] = {
-            **dict.fromkeys(["coef", "coef_se", "coef_df", "coef_debiased"], (terms, points)),
-            **dict.fromkeys(["edf", "sigma", "r2"], (points,)),
-            "lam": (terms, points) if self.varying else (terms,),
-            "xfda_selection": (2, len(LOG_PENALTIES)),
-            "xfda_centre": (k, points),
-            "xfda_covariance": (terms, terms, points),
-            "xfda_neighbours": (terms, points, len(LAGS)),
-        }
-        blank = unfitted(shapes, ("n_dropped", "n_wild_values", "n_clusters"))
-        return blank | {"n_obs": np.zeros(points, int)}
+    @cached_property
+    def schema(self) -> Schema:
+        design, points = self.design, len(self.domain.points)
+        columns = design.intercept + design.n_columns
+        sizes = dict.fromkeys(["grid", "point"] + ["varying"] * self.varying, points)
+        sizes |= {"other": columns - len(design.labels), "lag": N_NEIGHBOURS}
+        return self.schema_of(
+            ConcurrentFit,
+            sizes | {"trial": len(LOG_PENALTIES)},
+            () if design.functions else ("p_effect", "others", "others_debiased"),
+            covariance=Covariance.schema("covariance_", point=points, column=columns),
+        )
+
+    @cached_property
+    def ridged(self) -> Array:
+        """Which columns are curves."""
+        terms = [self.design.terms[number] for number in self.design.order]
+        return np.repeat([t.inputs[0] in self.curves for t in terms], list(map(width, terms)))
 
     def __call__(self, samples: Samples) -> Arrays:
-        gather = partial(first_pass, self.gls)
-        moments, totals, given, *pairs = samples.reduce(gather).parts
-        n_values = moments.count.sum(-1)
-        # A given penalty asks for the paper's formula, on the data as it is.
-        if self.rule is not None and (screened := tamed(samples, moments, self.penalised)):
-            samples = screened
-            moments, totals, given, *pairs = samples.reduce(gather).parts
-        n_samples, n_used, weight, n_dropped = totals.parts
-        counts = {"n_obs": moments.count, "n_dropped": n_dropped}
-        counts["n_wild_values"] = n_values - moments.count.sum(-1)
-        results = repeated(self.blank(), samples.n_cells)
-        if moments.count.max() <= len(self.penalised) + self.intercept:
-            return results | counts
-        unit = ratio(weight, n_used, 1.0)
-        fit = Pointwise.of(moments, self.intercept, unit, n_samples)
-        penalties, selection = self._penalties(samples, fit, unit, given.value)
+        design, cells = self.design, np.arange(samples.n_cells)
+        results = self.results(np.zeros((len(cells), len(self.domain.points)), int))
+        states: States = (Stateless(),) * len(design.terms)
+        if any(term.State is not Stateless for term in design.terms):
+            measured = design.measure(samples)
+            results.arrays["n_obs"][:] = measured.count[:, None]
+            cells, states = design.learn(measured)
+            if not len(cells):
+                return results.arrays
+        samples = Mapped(SomeCells(samples, cells), partial(as_columns, design, states))
 
-        coupling = None
-        if self.smooth or self.gls:
-            coupling = self._coupling(fit, moments, pairs[0] if pairs else None, unit)
+        found = first = samples.reduce(partial(first_pass, self.gls))
+        # A given penalty asks for the paper's formula, on the data as it is.
+        if self.rule and (screened := without_wild_values(samples, first.moments, self.ridged)):
+            samples, found = screened, screened.reduce(partial(first_pass, self.gls))
+        count = found.moments.count
+        results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
+        if count.max() <= design.n_fixed:
+            return results.arrays
+        unit = ratio(found.weight, found.n_used, 1.0)
+        precision = tuned_precision(found.moments, design, unit) if design.prior.blocks else None
+        fit = Pointwise.of(found.moments, design, unit, found.n_samples, precision)
+
+        lost = (~(fit.identified & fit.valid).any(-1) & ~self.ridged[:, None])[
+            : design.n_covariates
+        ]
+        status = np.where(lost.any(0), Status.COLLINEAR, Status.OK)
+        status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
+        results.ended(cells, count, status, (~lost).cumprod(0).sum(0) + design.intercept)
+        n_wild = (first.moments.count - count).sum(-1)
+        return results.filled(cells, self._fit(samples, found, fit, unit, states, n_wild))
+
+    def _fit(
+        self,
+        samples: Samples,
+        found: FirstPass,
+        fit: Pointwise,
+        unit: Array,
+        states: States,
+        n_wild: Array,
+    ) -> ConcurrentFit:
+        n_terms, intercept = len(self.design.labels), int(fit.intercept)
+        penalties, selection = self._penalties(samples, fit, unit, found.lam.value)
+        coupling = self._coupling(fit, found, unit) if self.smooth or self.gls else None
+        if coupling is not None:
             coef, debiased, edf = self._joint_estimates(fit, coupling, penalties)
         else:
             slopes, edf = fit.ridge(penalties)
             coef, debiased = fit.with_intercept(slopes), fit.with_intercept(fit.slopes)
-        if self.robust:
-            errors = sandwich_errors(samples, fit, coupling, unit, self.clustered)
-        else:
-            errors = model_errors(fit, coupling)
+        errors = errors_of(samples, fit, coupling, unit, n_terms, self.n_clusters)
+        variances = errors.covariance.variances()[..., :n_terms] + 0 * errors.coef_df
+        se = np.moveaxis(np.sqrt(variances), -1, 0)
+        if not self.smooth and not fit.identified.all():
+            se[intercept:][~fit.identified[: n_terms - intercept]] = np.nan
+            se[:, fit.aliased] = np.nan
 
-        lam = np.concatenate([np.zeros_like(penalties[: self.intercept]), penalties])
-        along_grid = {
-            "coef": coef,
-            "coef_debiased": debiased,
-            "edf": edf,
-            "sigma": np.sqrt(fit.variance),
-            "r2": 1 - ratio(fit.rss_at(coef), fit.tss, np.nan),
-            **self._errors(fit, errors),
-        }
-        if not fit.valid.all():
-            along_grid = {name: np.where(fit.valid, a, np.nan) for name, a in along_grid.items()}
-        found = {name: np.moveaxis(values, -2, 0) for name, values in along_grid.items()}
-        found["xfda_neighbours"] = np.moveaxis(found["xfda_neighbours"], 1, -1)
-        found["lam"] = lam.swapaxes(0, 1) if self.varying else lam[..., 0].T
-        found["n_clusters"] = n_used if errors.n_clusters is None else errors.n_clusters
+        def along_grid(values: Array) -> Array:
+            """From (..., cells, points)."""
+            values = values if fit.valid.all() else np.where(fit.valid, values, np.nan)
+            return np.moveaxis(values, -2, 0)
 
-        lost = ~(fit.identified & fit.valid).any(-1) & ~np.array(self.penalised)[:, None]
-        status = np.where(lost.any(0), Status.COLLINEAR, Status.OK)
-        status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
-        fill_in(results, np.arange(samples.n_cells), found | selection, status)
-        return results | counts | {"culprit": lost.argmax(0) + self.intercept}
+        lam = np.concatenate([np.zeros_like(penalties[:intercept]), penalties])[:n_terms]
+        independent = found.n_used if not self.n_clusters else errors.n_clusters.max(-1)
+        return ConcurrentFit(
+            coef=along_grid(coef[:n_terms]),
+            coef_debiased=along_grid(debiased[:n_terms]),
+            others=along_grid(coef[n_terms:]),
+            others_debiased=along_grid(debiased[n_terms:]),
+            coef_se=along_grid(se),
+            coef_df=along_grid(np.moveaxis(errors.coef_df, -1, 0)),
+            p_effect=self._p_values(fit, errors),
+            lam=lam.swapaxes(0, 1) if self.varying else lam[..., 0].T,
+            selection=selection,
+            edf=along_grid(edf),
+            sigma=along_grid(np.sqrt(fit.variance)),
+            r2=along_grid(1 - ratio(fit.rss_at(coef), fit.tss, np.nan)),
+            n_obs=fit.count,
+            n_dropped=found.n_dropped,
+            n_wild_values=n_wild,
+            n_clusters=independent,
+            df=along_grid(errors.df),
+            residual_df=along_grid(fit.df),
+            neighbours=errors.neighbours,
+            covariance=errors.covariance,
+            states=states,
+        )
 
     def _penalties(
         self, samples: Samples, fit: Pointwise, unit: Array, given: Array | None
-    ) -> tuple[Array, Arrays]:
-        """(k, cells, points or 1), and the GCV curve if a rule was used."""
-        if given is not None or not any(self.penalised):
-            shape = samples.n_cells, len(self.penalised), len(self.domain.points) ** self.varying
-            return (np.zeros(shape) if given is None else given).swapaxes(0, 1), {}
-        path = RidgePath.of(fit, np.array(self.penalised), self.domain.weights)
+    ) -> tuple[Array, Array]:
+        """(columns, cells, points or 1), and the GCV curve if a rule was used."""
+        selection = np.full((samples.n_cells, 2, len(LOG_PENALTIES)), np.nan)
+        if given is not None or not self.curves:
+            shape = len(self.ridged), samples.n_cells, len(self.domain.points) ** self.varying
+            penalties = np.zeros(shape)
+            penalties[self.ridged] = 0 if given is None else given.swapaxes(0, 1)
+            return penalties, selection
+        path = RidgePath.of(fit, self.ridged, self.domain.weights)
         if self.rule == "pointwise":
-            return path.by_pointwise_gcv(), {}
+            return path.by_pointwise_gcv(), selection
         penalties = path.by_gcv() if self.rule == "gcv" else path.by_leave_one_out(samples, unit)
-        return penalties, {"xfda_selection": path.selection_curve(self.penalised.index(True))}
+        return penalties, path.selection_curve(int(self.ridged.argmax()))
 
-    def _coupling(
-        self, fit: Pointwise, moments: Moments, pairs: Moments | None, unit: Array
-    ) -> Coupling:
+    def _coupling(self, fit: Pointwise, found: FirstPass, unit: Array) -> Coupling:
         # One centre for the whole grid, so that the intercept stays as smooth as it truly is.
         weight = fit.weight.sum(-1, keepdims=True)
         centre = ratio((fit.centre * fit.weight).sum(-1, keepdims=True), weight)
-        chain = Chain.of(fit, moments, pairs, centre, unit)
-        joint = Joint.of(chain, recentred(fit, centre), self.domain, self.smooth)
+        chain = Chain.of(fit, found.moments, found.pairs, centre, unit)
+        design = self.design
+        # Each coefficient curve has a smoothness of its own, and each function one for all its.
+        sizes = [
+            width(design.terms[number]) for number in design.order if number in design.functions
+        ]
+        groups = [1] * len(design.labels) + sizes if self.smooth else []
+        joint = Joint.of(chain, recentred(fit, centre), self.domain, groups)
         return Coupling(joint, chain, joint.solve(joint.smoothing)[1], centre[:-1], centre[-1])
 
     def _joint_estimates(
@@ -132,27 +203,25 @@ class ConcurrentProcedure:
         # One prior variance for all t: dividing by σ²(t) would pin β to 0 where errors vanish.
         variance = ratio((coupling.chain.variance * fit.valid).sum(-1), fit.valid.sum(-1), 1.0)
         joint, precisions = coupling.joint, penalties / variance[:, None] * fit.valid
-        precisions = np.concatenate([np.zeros_like(precisions[: self.intercept]), precisions])
+        precisions = np.concatenate([np.zeros_like(precisions[: fit.intercept]), precisions])
         ridged, factor = joint.solve(joint.with_ridge(precisions))
         estimates = [joint.by_term(flat) for flat in (ridged, joint.solve(joint.smoothing)[0])]
-        for coef in estimates if self.intercept else ():
+        for coef in estimates if fit.intercept else ():
             coef[0] += coupling.level - (coupling.centre * coef[1:]).sum(0)
         return estimates[0], estimates[1], joint.edf(factor)
 
-    def _errors(self, fit: Pointwise, errors: Errors) -> Arrays:
-        deviation = np.sqrt(np.maximum(errors.variances(), 0))
-        neighbours = [
-            ratio(lagged, deviation * np.roll(deviation, lag, axis=-1))
-            for lag, lagged in zip(LAGS, errors.lagged, strict=True)
-        ]
-        se = deviation * np.sqrt(errors.factor)
-        if not self.smooth and not fit.identified.all():
-            se[self.intercept :][~fit.identified] = np.nan
-            se[:, fit.aliased] = np.nan
-        return {
-            "coef_se": se,
-            "coef_df": errors.df,
-            "xfda_centre": np.broadcast_to(errors.centre, fit.slopes.shape),
-            "xfda_covariance": errors.covariance,
-            "xfda_neighbours": np.stack(neighbours),
-        }
+    def _p_values(self, fit: Pointwise, errors: Errors) -> Array:
+        """Each function is tested at each point, and the tests combined."""
+        found = np.empty((len(fit.df), len(self.design.functions)))
+        for i, number in enumerate(self.design.functions):
+            own = self.design.columns[number]
+            rows = np.eye(len(fit.slopes), len(fit.slopes) + fit.intercept, fit.intercept)[own]
+            each = term_tests.block_p_value(
+                np.moveaxis(fit.slopes[own], 0, -1),
+                errors.pointwise.between(rows),
+                np.moveaxis(fit.inverse[own, own], (0, 1), (-2, -1)),
+                fit.df,
+                None if self.n_clusters is None else errors.df,
+            )
+            found[:, i] = term_tests.combined(np.where(fit.valid, each, np.nan))
+        return found

@@ -22,7 +22,8 @@ class Chain:
     """The chain, each array (cells, points), and the normal equations that it gives.
 
     `own` and `previous` are (terms + 1, terms + 1, cells, points): the weighted products of the
-    columns [terms, response] at t with themselves, and with those at t − 1.
+    columns [terms, response] at t with themselves, and with those at t − 1. `prior` is the
+    part of `own` that is the penalised terms' precision.
     """
 
     variance: Array
@@ -30,6 +31,7 @@ class Chain:
     innovation: Array
     own: Array
     previous: Array
+    prior: Array
 
     @classmethod
     def of(
@@ -42,14 +44,19 @@ class Chain:
             np.maximum(floor, 1e-16 * ratio(fit.tss, fit.weight).max(-1, keepdims=True)) + 1e-100
         )
         variance = np.maximum(fit.variance, floor)
+        own, penalty = single / variance, np.zeros_like(single)
+        if fit.precision is not None:
+            penalty[fit.intercept : -1, fit.intercept : -1] = fit.precision / variance
+            own += penalty
         if pairs is None:
-            return cls(variance, 0 * variance, variance, single / variance, 0 * single)
+            return cls(variance, 0 * variance, variance, own, 0 * single, penalty)
 
         joint = _products(pairs, np.concatenate([centre, centre]), unit, fit.intercept)
         size, k = len(single), len(centre)
         now, before = np.arange(size), np.r_[[0] * fit.intercept, size : size + k].astype(int)
-        df = pairs.count - size
-        linked = (df >= 2) & fit.valid[:, 1:] & fit.valid[:, :-1]
+        # With the degrees of freedom of the variances, the chain is the same in both directions.
+        df = pairs.count - (fit.count - fit.df)[:, 1:]
+        linked = (df >= 3) & fit.valid[:, 1:] & fit.valid[:, :-1]
         late, mixed, early = (
             joint[np.ix_(i, j)] * linked for i, j in ((now, now), (now, before), (before, before))
         )
@@ -62,16 +69,21 @@ class Chain:
             linked, np.maximum(ratio(s11 - carry * s10, df), floor), variance[:, 1:]
         )
 
+        # An innovation cannot exceed the variance; with few pairs its estimate can, by far.
         innovation = np.minimum(innovation, 2 * variance[:, 1:])
 
-        own = single / variance
         own[..., 1:] += late * (1 / innovation - 1 / variance[:, 1:])
         own[..., :-1] += early * carry**2 / innovation
         previous = np.zeros_like(own)
         previous[..., 1:] = -mixed * carry / innovation
         first = variance[:, :1]
         return cls(
-            variance, np.hstack([0 * first, carry]), np.hstack([first, innovation]), own, previous
+            variance,
+            np.hstack([0 * first, carry]),
+            np.hstack([first, innovation]),
+            own,
+            previous,
+            penalty,
         )
 
     def weigh(self, residuals: Array, present: Array) -> Array:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.solver import COLLINEAR
+from xfda.numerics.engine.design import Design
+from xfda.numerics.engine.reml import tune_weights
+from xfda.numerics.engine.solver import COLLINEAR, Problem
+from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.moments import CENTRING_ERROR, Moments
 
 
@@ -35,9 +38,31 @@ def apply(matrix: Array, vector: Array) -> Array:
     return np.einsum("ij...,j...->i...", matrix, vector)
 
 
+def tuned_precision(moments: Moments, design: Design, unit: Array) -> Array:
+    """(k, k, cells, 1): the inverse of the penalised terms' prior, by REML over all the points."""
+    cells, points = moments.count.shape
+    flat = Moments(
+        *(each.reshape(cells * points, *each.shape[2:]) for each in vars(moments).values())
+    )
+    problem = Problem.of(flat, design.n_covariates, design.intercept, np.repeat(unit, points))
+    weights = tune_weights(problem, design.prior, scanned=design.scalar_candidates, shared=points)[
+        ::points
+    ]
+    size, first = design.prior.size, design.n_covariates
+    values, vectors = np.linalg.eigh(
+        design.prior.times(np.tile(np.eye(size), (cells, 1, 1)), weights)
+    )
+    squares = diagonal(moments.cross)[..., first:-1].sum(-1).max(-1) / unit
+    # Between a prior that leaves nothing and one that `sweep` could not tell from collinearity.
+    scale = np.where(squares > 0, squares, 1)[:, None]
+    inverse = np.clip(ratio(1, values, np.inf), 1e-9 * scale, 1e6 * scale)
+    precision = np.moveaxis((vectors * inverse[:, None]) @ vectors.mT, 0, -1)
+    return np.pad(precision, ((first, 0), (first, 0), (0, 0)))[..., None]
+
+
 @dataclass(frozen=True)
 class Pointwise:
-    """The unpenalised regression at each point.
+    """The regression at each point, without the ridge.
 
     Attributes
     ----------
@@ -48,7 +73,7 @@ class Pointwise:
     centre
         (k + 1, cells, points): the means if there is an intercept, or else zeros.
     cross
-        The cross-products about `centre`.
+        The cross-products about `centre`, plus the `precision` of any penalised terms.
     inverse, slopes, rss
         (X′X)⁻¹, the coefficients, and the residual sum of squares.
     identified
@@ -70,9 +95,18 @@ class Pointwise:
     identified: Array
     df: Array
     valid: Array
+    precision: Array | None
 
     @classmethod
-    def of(cls, moments: Moments, intercept: bool, unit: Array, n_samples: Array) -> "Pointwise":
+    def of(
+        cls,
+        moments: Moments,
+        design: Design,
+        unit: Array,
+        n_samples: Array,
+        precision: Array | None,
+    ) -> "Pointwise":
+        intercept = design.intercept
         mean, weight = np.moveaxis(moments.mean, -1, 0), moments.weight / unit[:, None]
         cross = np.ascontiguousarray(np.moveaxis(moments.cross, (-2, -1), (0, 1))) / unit[:, None]
         k = len(mean) - 1
@@ -82,7 +116,10 @@ class Pointwise:
         tss = cross[k, k].copy()
         if not intercept:
             cross += weight * mean[:, None] * mean
+        if precision is not None:
+            cross[:k, :k] += precision
         swept, used = sweep(cross, range(k))
+        inverse, slopes = -swept[:k, :k], swept[:k, k]
         return cls(
             intercept=intercept,
             complete=bool((moments.count == n_samples[:, None]).all()),
@@ -90,13 +127,14 @@ class Pointwise:
             weight=weight,
             centre=mean * intercept,
             cross=cross,
-            inverse=-swept[:k, :k],
-            slopes=swept[:k, k],
-            rss=np.maximum(swept[k, k], 0),
+            inverse=inverse,
+            slopes=slopes,
+            rss=np.maximum(swept[k, k] - _penalty(precision, slopes), 0),
             tss=tss,
             identified=used[:k],
-            df=moments.count - used.sum(0) - intercept,
-            valid=moments.count > k + intercept,
+            df=moments.count - used.sum(0) - intercept + _spared(precision, inverse),
+            valid=moments.count > design.n_fixed,
+            precision=precision,
         )
 
     @property
@@ -109,6 +147,16 @@ class Pointwise:
         varies = np.einsum("ii...->i...", self.cross)[:-1] > 0
         return (varies & ~self.identified).any(0)
 
+    def whitener(self) -> Array:
+        """(cells, points, columns, columns): makes [1, centred predictors] orthonormal."""
+        first = int(self.intercept)
+        whitener = np.zeros((*[first + len(self.slopes)] * 2, *self.weight.shape))
+        whitener[0, 0] = ratio(1, np.sqrt(self.weight))
+        whitener = np.moveaxis(whitener, (0, 1), (-2, -1))
+        inverse = np.moveaxis(self.inverse, (0, 1), (-2, -1))
+        whitener[..., first:, first:] = Covariance.dense(inverse).root()
+        return whitener
+
     def ridge(self, penalties: Array) -> tuple[Array, Array]:
         """The slopes under (k, cells, points or 1) penalties, and their degrees of freedom."""
         k = len(self.slopes)
@@ -116,7 +164,7 @@ class Pointwise:
         np.einsum("ii...->i...", matrix)[:k] += penalties
         swept, used = sweep(matrix, range(k))
         edf = used[:k] + penalties * np.einsum("ii...->i...", swept)[:k]
-        return swept[:k, k], edf.sum(0) + self.intercept
+        return swept[:k, k], edf.sum(0) + self.intercept - _spared(self.precision, -swept[:k, :k])
 
     def with_intercept(self, slopes: Array) -> Array:
         """The terms' coefficients: the best intercept for these slopes, if any, then the slopes."""
@@ -129,6 +177,16 @@ class Pointwise:
         slopes = coefficients[self.intercept :]
         step = slopes - self.slopes
         rss = self.rss + (step * apply(self.cross[:-1, :-1], step)).sum(0)
+        rss += _penalty(self.precision, self.slopes) - _penalty(self.precision, slopes)
         if self.intercept:
             rss += self.weight * (coefficients[0] - self.with_intercept(slopes)[0]) ** 2
         return rss
+
+
+def _penalty(precision: Array | None, slopes: Array) -> Array | float:
+    return 0 if precision is None else (slopes * apply(precision, slopes)).sum(0)
+
+
+def _spared(precision: Array | None, inverse: Array) -> Array | float:
+    """The degrees of freedom that the penalty leaves to the residuals."""
+    return 0 if precision is None else (precision * inverse).sum((0, 1))

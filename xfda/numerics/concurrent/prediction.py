@@ -1,47 +1,60 @@
-"""A fitted concurrent model applied to a block of new samples."""
+"""A concurrent fit, applied to new samples and read term by term."""
 
 import numpy as np
 
-from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.concurrent.columns import combine, predictor_columns
-from xfda.numerics.inference.intervals import t_quantile
+from xfda.numerics.blocks import Array, Block
+from xfda.numerics.concurrent.columns import as_columns, combine, predictor_columns
+from xfda.numerics.concurrent.fitting import ConcurrentFit, ConcurrentModel
+from xfda.numerics.inference.bands import t_quantile
+from xfda.numerics.inference.surfaces import Evaluated, Interval, evaluate_pointwise
 
 
-def _fitted(coef: Array, block: Block) -> Array:
-    """`coef` is (cells, terms, points); a term more than there are predictors is the intercept."""
-    k = len(block.predictors)
-    fitted = combine(coef.swapaxes(0, 1)[None, -k:], predictor_columns(block))[0]
-    if coef.shape[1] > k:
-        fitted += coef[:, :1]
+def _whole(coef: Array, others: Array | None) -> Array:
+    return coef if others is None else np.concatenate([coef, others], axis=1)
+
+
+def _fitted(coefficients: Array, columns: list[Array]) -> Array:
+    """From (cells, columns, points); a row more than there are columns is the intercept."""
+    fitted = combine(coefficients.swapaxes(0, 1)[None, -len(columns) :], columns)[0]
+    if coefficients.shape[1] > len(columns):
+        fitted += coefficients[:, :1]
     return fitted
 
 
-def predict(block: Block) -> Arrays:
-    fitted = _fitted(block.state["coef"], block)
-    return (
-        {"residual": block.response - fitted}
-        if "response" in block.named
-        else {"prediction": fitted}
-    )
+def predict(model: ConcurrentModel, fit: ConcurrentFit, block: Block) -> Array:
+    columns = predictor_columns(as_columns(model.design, fit.states, block))
+    return _fitted(_whole(fit.coef, fit.others), columns)
 
 
-def predict_interval(confidence: float, kind: str, block: Block) -> Arrays:
+def predict_interval(
+    model: ConcurrentModel, fit: ConcurrentFit, block: Block, confidence: float, kind: str
+) -> tuple[Array, Array, Array]:
     """Centred on the estimate without the ridge, whose error has no bias."""
-    state = block.state
-    centre, covariance = state["xfda_centre"], np.moveaxis(state["xfda_covariance"], 0, 2)
-    columns = [x - centre[:, j, None] for j, x in enumerate(predictor_columns(block))]
-    columns = [np.ones_like(columns[0])] * (len(covariance) - len(columns)) + columns
-    spread = combine(covariance, columns)
-    variance = np.maximum(sum(a * b for a, b in zip(spread, columns, strict=True)), 0)
-    df = state["n_obs"] - len(covariance)
-    if kind == "mean":
-        df = np.minimum(df, state["n_clusters"][:, None] - 1)
-    else:
-        variance = variance + state["sigma"][:, None] ** 2
+    columns = predictor_columns(as_columns(model.design, fit.states, block))
+    middle = _fitted(_whole(fit.coef_debiased, fit.others_debiased), columns)
+    rows = np.stack(np.broadcast_arrays(middle, *[1.0] * model.design.intercept, *columns)[1:])
+    variance, df = fit.covariance.of(rows.transpose(1, 3, 2, 0)).mT, fit.df
+    if kind != "mean":
+        variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
     half = t_quantile(confidence, df)[:, None] * np.sqrt(variance)
-    middle = _fitted(state["coef_debiased"], block)
-    return {
-        "prediction": _fitted(state["coef"], block),
-        "lower": middle - half,
-        "upper": middle + half,
-    }
+    return _fitted(_whole(fit.coef, fit.others), columns), middle - half, middle + half
+
+
+def evaluate(
+    model: ConcurrentModel,
+    fit: ConcurrentFit,
+    number: int,
+    effect: Array,
+    values: Array,
+    interval: Interval,
+) -> Evaluated:
+    """One cell's effect of a function at (inputs, values), without the ridge."""
+    design = model.design
+    own = design.selecting(number, effect, design.intercept)
+    return evaluate_pointwise(
+        design.features_at(number, fit.states, values),
+        (own @ _whole(fit.coef_debiased, fit.others_debiased)[0]).T,
+        fit.covariance.between(own)[0],
+        fit.df[0],
+        interval,
+    )

@@ -6,14 +6,19 @@ from functools import cached_property, partial
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block, Samples, Sums
+from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.concurrent.columns import centred_columns, combine, leverage_of, residuals_of
 from xfda.numerics.concurrent.pointwise import Pointwise, apply, sweep
 from xfda.numerics.engine.solver import COLLINEAR
 from xfda.numerics.search import minimise
 
 LOG_PENALTIES = np.linspace(-24, 10, 18)
-"""Relative to a predictor's mean sum of squares."""
+"""Relative to a predictor's mean sum of squares: from no shrinkage that counts, to nothing left."""
+
+
+@dataclass(frozen=True)
+class _Errors(Totals):
+    squares: Array
 
 
 @dataclass(frozen=True)
@@ -106,16 +111,16 @@ class RidgePath:
 
     def by_leave_one_out(self, samples: Samples, unit: Array) -> Array:
         def score(grid: Array) -> Array:
-            return samples.reduce(partial(self._left_out, unit, np.exp(grid))).parts[0]
+            return samples.reduce(partial(self._left_out, unit, np.exp(grid))).squares
 
         return self._penalties(minimise(score, self._grid(1))[:, None])
 
-    def _left_out(self, unit: Array, penalties: Array, block: Block) -> Sums:
+    def _left_out(self, unit: Array, penalties: Array, block: Block) -> _Errors:
         """A left-out residual is the ordinary one over (1 − leverage), exactly."""
         fit = self.fit
         columns, weights = centred_columns(block, fit, unit)
         residuals, leverage = residuals_of(fit, columns), leverage_of(fit, columns)
-        components = combine(self.components, columns[:-1])
+        components = list(combine(self.components, columns[:-1]))
         weights = np.ones((1, 1, 1)) if weights is None else weights
         errors = np.empty(penalties.shape)
         for trial, penalty in enumerate(penalties.T[..., None]):
@@ -124,7 +129,7 @@ class RidgePath:
             own = leverage - combine(lost[None], [component**2 for component in components])[0]
             error /= np.maximum(1 - weights * own, 1e-6)
             errors[:, trial] = ((weights * error**2).sum(1) * self.quadrature).sum(-1)
-        return Sums((errors,))
+        return _Errors(errors)
 
     def _grid(self, ndim: int) -> Array:
         return np.broadcast_to(LOG_PENALTIES, (*self.quadrature.shape[:ndim], len(LOG_PENALTIES)))

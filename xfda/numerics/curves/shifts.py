@@ -95,7 +95,8 @@ class Procrustes:
 
     def __call__(self, samples: Samples) -> Arrays:
         domain = self.search.rule.domain
-        n_curves, (extent,) = measure_curves(samples, [self.search.rule])
+        measured = measure_curves(samples, [self.search.rule])
+        n_curves, (extent,) = measured.count, measured.extents
         templates = extent.mean_curve.copy()
         moving = np.flatnonzero(n_curves)
         for _ in range(MAX_PASSES):

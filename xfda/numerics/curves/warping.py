@@ -75,4 +75,4 @@ class MeanCurve:
         return {"mean_curve": np.full(len(self.rule.domain.points), np.nan)}
 
     def __call__(self, samples: Samples) -> Arrays:
-        return {"mean_curve": measure_curves(samples, [self.rule])[1][0].mean_curve}
+        return {"mean_curve": measure_curves(samples, [self.rule]).extents[0].mean_curve}

@@ -6,20 +6,27 @@ import numpy as np
 
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import Prior
 from xfda.numerics.engine.solver import Problem, Solution
 
 NEGLIGIBLE = 1e-4
 """A direction whose eigenvalue is below this share of the penalty keeps its prior variance."""
 
 
+def uncentring(centre: Array, intercept: bool) -> Array:
+    """The matrices that turn coefficients on [1, covariates − (..., k) centre] into those on
+    [1, covariates]. Without an intercept there is no 1, and nothing to turn."""
+    size = centre.shape[-1] + intercept
+    matrix = np.multiply.outer(np.eye(size), np.ones(centre.shape[:-1]))
+    if intercept:
+        matrix[0, 1:] = -np.moveaxis(centre, -1, 0)
+    return np.moveaxis(matrix, (0, 1), (-2, -1))
+
+
 def on_raw_columns(problem: Problem, fixed: Array) -> Array:
     """(cells, fixed columns, k) coefficients, re-expressed on [1, uncentred covariates]."""
-    n_covariates = problem.centre.shape[1]
-    if fixed.shape[1] == n_covariates:
+    if fixed.shape[1] == problem.centre.shape[1]:
         return np.pad(fixed, ((0, 0), (1, 0), (0, 0)))
-    constant = fixed[:, :1] - problem.centre[:, None] @ fixed[:, 1:]
-    return np.concatenate([constant, fixed[:, 1:]], axis=1)
+    return uncentring(problem.centre, True) @ fixed
 
 
 def lifted(problem: Problem, directions: Array) -> Array:
@@ -31,6 +38,11 @@ def lifted(problem: Problem, directions: Array) -> Array:
 def coefficients_of(solution: Solution) -> Array:
     fixed = on_raw_columns(solution.spectrum.problem, solution.fixed[..., None])[..., 0]
     return np.concatenate([fixed, solution.penalised], axis=1)
+
+
+def linear_predictor(features: Array, coefficients: Array) -> Array:
+    """For (cells, samples, columns), and coefficients that begin with the constant."""
+    return coefficients[:, :1] + np.matvec(features, coefficients[:, 1:])
 
 
 def project(rows: Array, matrix: Array) -> Array:
@@ -75,34 +87,3 @@ class Whitening:
         diagonal(excess)[...] += dispersion[:, None] * (self.shrinkage**2 - penalised)
         values, vectors = np.linalg.eigh(excess)
         return (self.basis / root[:, None]) @ vectors, values
-
-
-@dataclass(frozen=True)
-class Covariance:
-    """The covariance of coefficients: the prior's, plus `vectors` diag(`values`) `vectors`′.
-
-    The sum has low rank whatever the number of features. The prior acts on the features less
-    their regression, `loadings`, on [1, covariates].
-    """
-
-    prior: Prior
-    prior_weights: Array
-    loadings: Array
-    vectors: Array
-    values: Array
-
-    def between(self, rows: Array) -> Array:
-        """The (cells, n, n) covariance of rows [1, covariates, features] times the coefficients."""
-        features, scores = self._parts(rows)
-        spread = self.prior.times(features, self.prior_weights)
-        return spread @ features.mT + (scores * self.values[:, None]) @ scores.mT
-
-    def of(self, rows: Array) -> Array:
-        """The diagonal of `between`."""
-        features, scores = self._parts(rows)
-        prior = np.einsum("cnp,cnp->cn", self.prior.times(features, self.prior_weights), features)
-        return np.maximum(prior + np.matvec(scores**2, self.values), 0)
-
-    def _parts(self, rows: Array) -> tuple[Array, Array]:
-        n_fixed = self.loadings.shape[1]
-        return rows[..., n_fixed:] - rows[..., :n_fixed] @ self.loadings, rows @ self.vectors

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
+from xfda.numerics.arrays import slices
 from xfda.numerics.blocks import Array
 
 
@@ -24,6 +24,11 @@ class TensorPrior:
     outer: Array
     inner: Array
 
+    @classmethod
+    def of(cls, candidates: Array) -> "TensorPrior":
+        """From (J, size, size) covariances that have no such structure."""
+        return cls(np.ones((1, 1, 1)), candidates)
+
     @property
     def size(self) -> int:
         return self.outer.shape[-1] * self.inner.shape[-1]
@@ -31,6 +36,11 @@ class TensorPrior:
     @property
     def n_candidates(self) -> int:
         return len(self.outer) * len(self.inner)
+
+    @property
+    def candidates(self) -> Array:
+        """(J, size, size), written out."""
+        return np.array([np.kron(outer, inner) for outer in self.outer for inner in self.inner])
 
     @cached_property
     def factors(self) -> tuple[list[Array], list[Array]]:
@@ -95,8 +105,3 @@ class Prior:
             for outer in block.factors[0]:
                 for half in halves:
                     yield (half.reshape(-1, height) @ outer).reshape(cells, n, -1)
-
-
-def slices(sizes: list[int]) -> list[slice]:
-    """Consecutive slices of the given sizes."""
-    return [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]

@@ -1,4 +1,6 @@
-"""Tuning a kernel: REML weights for a ladder of candidate scales, without touching the data."""
+"""Tuning a prior: REML weights for its candidates, without touching the data."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -6,45 +8,102 @@ from scipy.linalg.lapack import dtrtri
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.priors import Prior
-from xfda.numerics.engine.solver import SMALLEST_PENALTY, Problem
+from xfda.numerics.engine.solver import SMALLEST_PENALTY, Problem, Spectrum
+from xfda.numerics.search import minimise
 
 STEPS = 8
 OVERRELAXATION = 1.5
+"""The update converges linearly, so a power of it saves a third of the steps. At 2 it can cycle."""
 
 
-def tune_weights(problem: Problem, prior: Prior, dispersion: Array | None = None) -> Array:
+def tune_weights(
+    problem: Problem,
+    prior: Prior,
+    dispersion: Array | None = None,
+    *,
+    held: Array | None = None,
+    scanned: Array | None = None,
+    shared: int = 1,
+) -> Array:
     """Each candidate's weight (cells, J), relative to the noise variance.
 
     With V = I + Σ ρ_j K_j and u = V⁻¹y, REML is stationary where u′K_j u / σ² = tr(V⁻¹K_j), and
     each step multiplies ρ_j by the ratio of the two (MacKay's update). It starts from equal shares
     and stops after a fixed number of steps, so scales that the data cannot tell apart stay
     averaged, and the result is a smooth function of the data.
+
+    Weights that are not NaN in `held` stay as they are. Each run of `shared` cells gets one set.
+    The candidates flagged as `scanned` are instead set to their best over the whole range, before,
+    amid and after the steps: a smooth term's criterion often has one optimum for a trend and
+    another for the seasons.
     """
-    kernels = prior.kernels(problem.features)
-    cells, count, size, _ = kernels.shape
-    flat = kernels.reshape(cells, count, size * size)
-    traces = diagonal(kernels).sum(-1)
-    df = np.maximum(problem.df, 1)
-    weights = ratio(df[:, None] / count, traces)
-    for _ in range(STEPS):
-        covariance = np.vecmat(weights, flat).reshape(cells, size, size)
-        diagonal(covariance)[...] += 1
-        precision = _inverse(covariance)
-        u = np.matvec(precision, problem.response)
-        noise = (u * problem.response).sum(-1) / df if dispersion is None else dispersion
-        explained = np.matvec(
-            np.matvec(flat.reshape(cells, -1, size), u).reshape(cells, count, size), u
-        )
-        expected = np.matvec(flat, precision.reshape(cells, -1)) * noise[:, None]
-        weights = weights * np.clip(ratio(explained, expected, 1.0), 1e-3, 1e3) ** OVERRELAXATION
-        total = (weights * traces).sum(-1, keepdims=True)
-        weights /= np.maximum(total * SMALLEST_PENALTY, 1)
+    criterion = _Criterion(problem, prior.kernels(problem.features), dispersion, shared)
+    traces = criterion.pooled(diagonal(criterion.kernels).sum(-1))
+    weights = ratio(criterion.pooled(criterion.df[:, None]) / traces.shape[1], traces)
+    free = np.ones(weights.shape, bool) if held is None else np.isnan(held)
+    weights = weights if held is None else np.where(free, weights, held)
+    scanned = np.zeros(traces.shape[1], bool) if scanned is None else scanned
+    for step in range(STEPS + 1):
+        for j in np.flatnonzero(scanned).tolist() if step % (STEPS // 2) == 0 else ():
+            weights[:, j] = criterion.best(weights, j)
+        if step < STEPS and (free & ~scanned).any():
+            # Far from the optimum the ratio says little, so a step is bounded.
+            gain = np.clip(criterion.gain(weights), 1e-3, 1e3) ** OVERRELAXATION
+            weights = weights * np.where(free & ~scanned, gain, 1)
+            weights /= np.maximum(np.vecdot(weights, traces) * SMALLEST_PENALTY, 1)[:, None]
     return weights
 
 
-def _inverse(matrices: Array) -> Array:
-    """Of symmetric positive definite matrices, by Cholesky: a third of the work of `inv`."""
-    roots = np.linalg.cholesky(matrices)
-    for root in roots:
-        dtrtri(root.T, lower=False, overwrite_c=True)
-    return roots.mT @ roots
+@dataclass(frozen=True)
+class _Criterion:
+    """REML as a function of the weights of the (cells, J, rows, rows) `kernels`."""
+
+    problem: Problem
+    kernels: Array
+    dispersion: Array | None
+    shared: int
+
+    @property
+    def df(self) -> Array:
+        return np.maximum(self.problem.df, 1)
+
+    def pooled(self, values: Array) -> Array:
+        """(cells, k) values, averaged over the cells that share their weights."""
+        if self.shared == 1:
+            return values
+        return np.repeat(values.reshape(-1, self.shared, values.shape[1]).mean(1), self.shared, 0)
+
+    def gain(self, weights: Array) -> Array:
+        cells, count, size, _ = self.kernels.shape
+        whitener, response = self._whitener(weights), self.problem.response
+        precision = whitener.mT @ whitener
+        u = np.matvec(precision, response)
+        noise = np.vecdot(u, response) / self.df if self.dispersion is None else self.dispersion
+        along = np.matvec(self.kernels.reshape(cells, -1, size), u).reshape(cells, count, size)
+        explained = ratio(np.matvec(along, u), noise[:, None])
+        expected = np.matvec(self.kernels.reshape(cells, count, -1), precision.reshape(cells, -1))
+        return ratio(self.pooled(explained), self.pooled(expected * (noise[:, None] > 0)), 1.0)
+
+    def best(self, weights: Array, j: int) -> Array:
+        """Whitened by the other candidates, this is a problem with one penalty."""
+        whitener = self._whitener(weights * (np.arange(weights.shape[1]) != j))
+        values, vectors = np.linalg.eigh(whitener @ self.kernels[:, j] @ whitener.mT)
+        rotated = np.vecmat(np.matvec(whitener, self.problem.response), vectors)
+        spectrum = Spectrum(self.problem, weights, np.maximum(values, 0), vectors, vectors, rotated)
+        informed = self.problem.df[:, None] > 0
+
+        def score(grid: Array) -> Array:
+            return self.pooled(np.where(informed, spectrum.score("reml", grid, self.dispersion), 0))
+
+        return np.exp(-minimise(score, self.pooled(spectrum.log_penalties())))
+
+    def _whitener(self, weights: Array) -> Array:
+        """The inverse of V's Cholesky factor, which is a third of the work of `inv`."""
+        cells, count, size, _ = self.kernels.shape
+        covariance = np.vecmat(weights, self.kernels.reshape(cells, count, -1))
+        covariance = covariance.reshape(cells, size, size)
+        diagonal(covariance)[...] += 1
+        roots = np.linalg.cholesky(covariance)
+        for root in roots:
+            dtrtri(root.T, lower=False, overwrite_c=True)
+        return roots

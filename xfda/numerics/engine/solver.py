@@ -12,6 +12,7 @@ import numpy as np
 
 from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array
+from xfda.numerics.criteria import ResidualSums, floored_log
 from xfda.numerics.engine.priors import Prior
 from xfda.numerics.moments import CENTRING_ERROR, Moments
 from xfda.numerics.search import minimise
@@ -98,6 +99,8 @@ class Spectrum:
     """A problem under one prior, diagonalised: Φ P Φ′ = U diag(values) U′, largest first."""
 
     problem: Problem
+    weights: Array
+    """Of the candidates in P."""
     values: Array
     vectors: Array
     weighted: Array
@@ -110,7 +113,9 @@ class Spectrum:
         weighted = prior.times(problem.features, weights)
         values, vectors = np.linalg.eigh(weighted @ problem.features.mT)
         values, vectors = np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors[..., ::-1])
-        return cls(problem, values, vectors, weighted, np.vecmat(problem.response, vectors))
+        return cls(
+            problem, weights, values, vectors, weighted, np.vecmat(problem.response, vectors)
+        )
 
     def log_penalties(self, count: int = 53) -> Array:
         """A grid of log α from the smallest that is safe to one that leaves nothing."""
@@ -126,21 +131,20 @@ class Spectrum:
         """
         shrinkage = 1 / (1 + self.values[:, None] / np.exp(log_penalty)[..., None])
         df = self.problem.df[:, None]
-        left = df - (1 - shrinkage).sum(-1)
+        sums = ResidualSums.of(shrinkage, self.rotated**2, self.problem.df)
         if criterion == "reml":
             misfit = np.matvec(shrinkage, self.rotated**2)
-            fit = df * _log(misfit) if dispersion is None else misfit / dispersion[:, None]
+            fit = df * floored_log(misfit) if dispersion is None else misfit / dispersion[:, None]
             score = fit - np.log(shrinkage).sum(-1)
         else:
-            misfit = np.matvec(shrinkage**2, self.rotated**2)
-            if dispersion is None:
-                score = df * (_log(misfit) - 2 * _log(left / df))
-            else:
-                score = misfit / dispersion[:, None] + 2 * (df - left)
-        return score + self.barrier(left)
+            score = df * sums.log_gcv() if dispersion is None else sums.mallows_cp(dispersion)
+        return score + self.barrier(sums.df)
 
     def barrier(self, left: Array) -> Array:
-        """Keeps some residual degrees of freedom: an interpolant says nothing of its errors."""
+        """Keeps some residual degrees of freedom: an interpolant says nothing of its errors.
+
+        It starts at 5% of them, smoothly, and soon outweighs any gain in a criterion of size df.
+        """
         df = self.problem.df[:, None]
         return 100 * df * np.maximum(1 - left / (0.5 + 0.05 * df), 0) ** 3
 
@@ -171,7 +175,7 @@ class Spectrum:
             fixed=loadings[..., -1] - np.matvec(loadings[..., :-1], penalised),
             penalised=penalised,
             rss=squared_norm(residual),
-            pull=np.vecmat(representer * penalty[:, None], self.problem.features),
+            penalty_gradient=np.vecmat(representer * penalty[:, None], self.problem.features),
             df_residual=self.problem.df - (1 - shrinkage).sum(-1),
         )
 
@@ -186,7 +190,7 @@ class Solution:
         α / (value + α) for each direction of the spectrum.
     fixed, penalised
         b and γ.
-    pull
+    penalty_gradient
         α P⁻¹γ, whose product with γ is the penalty term.
     """
 
@@ -196,14 +200,10 @@ class Solution:
     fixed: Array
     penalised: Array
     rss: Array
-    pull: Array
+    penalty_gradient: Array
     df_residual: Array
 
     def selection_curve(self, criterion: Criterion, dispersion: Array | None) -> Array:
         """(cells, 2, trials): penalties about this one, and the criterion at each."""
         grid = np.log(self.penalty)[:, None] + TRIAL_PENALTIES
         return np.stack([np.exp(grid), self.spectrum.score(criterion, grid, dispersion)], axis=1)
-
-
-def _log(values: Array) -> Array:
-    return np.log(np.maximum(values, 1e-300))

@@ -16,14 +16,14 @@ from xfda.numerics.fpca.conditional import residuals_of
 from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.gaps import has_gaps
-from xfda.numerics.screening.samples import TALLIES, GapRule, screen, tally
+from xfda.numerics.screening.samples import GapRule, Tallies, screen, tally
 from xfda.numerics.status import Status, repeated, unfitted
 
 MOST_DROPPED = 0.1
 """By default a cell goes to PACE, slower but wasting nothing, if it would lose over this share of
 its curves to gaps. If it lacks over half its values, that is assumed, to save a pass."""
 
-_TALLIES = TALLIES[:3]
+_TALLIES = ("n_dropped", "n_dropped_curves", "n_filled")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class FpcaProcedure:
         if (moments.count < self.n_samples).any() and (has_data & ~pace).any():
             filled = samples.reduce(partial(_filled, self.rules, raw_means))
             moments = filled.moments
-            results.update(zip(_TALLIES, filled.tallies.T, strict=False))
+            results |= {name: getattr(filled.tallies, name) for name in _TALLIES}
             if self.method == "auto":
                 pace |= moments.count < (1 - MOST_DROPPED) * n_present
         results["n_obs"] = np.where(pace, n_present, moments.count)
@@ -156,7 +156,7 @@ def _first_pass(with_moments: bool, block: Block) -> _FirstPass:
 @dataclass(frozen=True)
 class _Filled(Totals):
     moments: Moments
-    tallies: Array
+    tallies: Tallies
 
 
 def _filled(rules: Sequence[GapRule], means: Sequence[Array], block: Block) -> _Filled:

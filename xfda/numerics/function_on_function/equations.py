@@ -16,9 +16,10 @@ import numpy as np
 
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.priors import factor
-from xfda.numerics.function_on_function.model import CurveModel
+from xfda.numerics.function_on_function.surfaces import Surfaces
 
 ROUGH_CURVES = 24
+"""With the smooth functions, these keep the cost of M to that of about 40 error curves."""
 _ROWS_AT_ONCE = 64
 
 
@@ -26,7 +27,7 @@ _ROWS_AT_ONCE = 64
 class Equations:
     """From (rows, scores) and (rows, times) roots. `weights` are the response's quadrature."""
 
-    model: CurveModel
+    surfaces: Surfaces
     scores: Array
     response: Array
     weights: Array
@@ -37,7 +38,7 @@ class Equations:
         pointwise = sum(
             local.transpose(1, 2, 0) @ local.swapaxes(0, 1) for _, local in self._batches()
         )
-        v, size = self.model.v, self.model.prior.size
+        v, size = self.surfaces.v, self.surfaces.prior.size
         pairs = (self.weights[:, None] * v)[:, :, None] * v[:, None]
         return _over_times(np.transpose(pointwise), pairs).swapaxes(1, 2).reshape(size, size)
 
@@ -45,16 +46,16 @@ class Equations:
     def target(self) -> Array:
         """b."""
         weighted = self._triangle[1] * self.weights
-        parts = [self.model.gradients(local, weighted[rows]) for rows, local in self._batches()]
+        parts = [self.surfaces.gradients(local, weighted[rows]) for rows, local in self._batches()]
         return np.concatenate(parts).sum(0)
 
     def residuals(self, coefficients: Array) -> Array:
-        return self.response - self.model.evaluate(self.scores, coefficients[None])[0]
+        return self.response - self.surfaces.evaluate(self.scores, coefficients[None])[0]
 
     def noise(self, residuals: Array) -> Array:
         """M, for the C that is the cross-product of the (rows, times) `residuals`."""
-        curves, size = self._few(residuals) * self.weights, self.model.prior.size
-        probes = curves.T[:, :, None] * self.model.v[:, None]
+        curves, size = self._few(residuals) * self.weights, self.surfaces.prior.size
+        probes = curves.T[:, :, None] * self.surfaces.v[:, None]
         total = np.zeros((size, size))
         for _, local in self._batches():
             gradients = _over_times(local.mT, probes).swapaxes(1, 2).reshape(-1, size)
@@ -67,14 +68,14 @@ class Equations:
         What is left matters only with lags. Its principal components are added up in
         `ROUGH_CURVES` groups; products between those in a group largely cancel in M.
         """
-        span, _ = np.linalg.qr((residuals * self.weights) @ self.model.basis.functions)
+        span, _ = np.linalg.qr((residuals * self.weights) @ self.surfaces.basis.functions)
         smooth = span.T @ residuals
-        if not self.model.lagged:
+        if not self.surfaces.lagged:
             return smooth
         rough = (residuals - span @ smooth) * (self.weights > 0)
         components = factor(rough.T @ rough).T
         largest = np.take_along_axis(components, np.abs(components).argmax(1)[:, None], 1)
-        groups = np.zeros((min(len(components), ROUGH_CURVES), self.model.n_times))
+        groups = np.zeros((min(len(components), ROUGH_CURVES), self.surfaces.n_times))
         np.add.at(groups, np.arange(len(components)) % ROUGH_CURVES, components * np.sign(largest))
         return np.concatenate([smooth, groups])
 
@@ -88,7 +89,7 @@ class Equations:
         scores = self._triangle[0]
         for start in range(0, len(scores), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            yield rows, self.model.local(scores[rows])
+            yield rows, self.surfaces.local(scores[rows])
 
 
 def _over_times(left: Array, right: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The errors of the slopes and of the coefficient curves. The unit is a whole sample, never a t.
+"""The scores of a fit to curves, and its errors. The unit is a whole sample, never a t.
 
 Each covariance is the estimate's variance plus the expected square of its smoothing bias.
 """
@@ -9,14 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, ratio, squared_norm
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, Sums
-from xfda.numerics.engine.priors import factor
+from xfda.numerics.arrays import diagonal
+from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.engine.coefficients import uncentring
+from xfda.numerics.engine.design import States
 from xfda.numerics.engine.solver import Problem
-from xfda.numerics.function_on_function.estimation import Estimate
-from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.function_on_function.products import N_NEIGHBOURS, near_products
-from xfda.numerics.inference.sandwich import ClusterSums, Correction, leverage_adjusted
+from xfda.numerics.function_on_function.estimation import CellFit
+from xfda.numerics.function_on_function.products import training_rows
+from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.inference.bands import near_products
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.sandwich import Sandwich, Scores
 
 
 @dataclass(frozen=True)
@@ -27,150 +30,137 @@ class Fitted:
     ----------
     unit
         The mean weight of a sample.
-    whitener, centre
-        As in `Problem`.
+    basis
+        (fixed, fixed): the uncentred fixed columns times this are orthonormal.
     loadings
-        (fixed, scores + times): the scores and the response, regressed on the fixed columns.
-    raw
-        (terms, fixed): turns the fixed columns' coefficients into those of uncentred covariates.
+        (fixed, scores + times): the scores and the response, regressed on those columns.
     weights
         The response's quadrature weights.
     influence
         Turns the normal equations' errors into those of the `coefficients`.
     inflation
-        What makes up for the degrees of freedom that the slopes take from the residuals.
+        What makes up for the degrees of freedom that the surfaces take from the residuals.
     """
 
-    model: CurveModel
-    state: Arrays
+    surfaces: Surfaces
+    states: States
     unit: Array
-    whitener: Array
-    centre: Array
+    basis: Array
     loadings: Array
-    raw: Array
     weights: Array
     coefficients: Array
     influence: Array
     inflation: Array
 
-    def carried(self, cell: int, changes: Array) -> Array:
-        """(terms, k, times): what (k, p) changes in γ take from the coefficient curves."""
-        scores = self.raw[cell] @ self.loadings[cell, :, : self.model.n_scores]
-        return self.model.evaluate(scores, changes).swapaxes(0, 1)
+    @classmethod
+    def of(
+        cls,
+        surfaces: Surfaces,
+        states: States,
+        unit: Array,
+        problem: Problem,
+        cells: Sequence[CellFit],
+    ) -> "Fitted":
+        raw = uncentring(problem.centre, surfaces.design.intercept)
+        return cls(
+            surfaces,
+            states,
+            unit,
+            raw @ problem.whitener,
+            raw @ problem.loadings,
+            np.stack([each.equations.weights for each in cells]),
+            np.stack([each.coefficients for each in cells]),
+            np.stack([each.influence for each in cells]),
+            np.sqrt(problem.df / [each.df for each in cells]),
+        )
+
+    def displaced(self, cell: int, changes: Array) -> Array:
+        """(fixed, k, times): what (k, p) changes in γ take from the fixed columns' coefficients."""
+        scores = self.loadings[cell, :, : self.surfaces.n_scores]
+        return self.surfaces.evaluate(scores, changes).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
-class Variances:
-    """Without the bias.
+class Errors:
+    """Of each cell.
 
     Attributes
     ----------
     meat
-        (cells, p, p), of the normal equations' errors.
-    fixed
-        (cells, times, fixed, fixed), of the response's regression on the fixed columns.
-    terms
-        (cells, terms, times, 3), each coefficient curve's `near_products`.
-    term_df, df
-        The degrees of freedom of each term, and of the slopes.
+        (p, p), of the normal equations' errors.
+    covariance, fixed
+        Of γ; and at each time, of the response's regression on the fixed columns.
+    near
+        (fixed, times, 3), the `near_products` of the fixed columns' coefficient curves.
     """
 
     meat: Array
-    fixed: Array
-    terms: Array
-    term_df: Array
+    covariance: Covariance
+    fixed: Covariance
+    near: Array
+    coef_df: Array
     df: Array
     n_clusters: Array
 
 
-def model_variances(
-    fitted: Fitted, problem: Problem, estimates: Sequence[Estimate], noise: Array
-) -> Variances:
-    """For error curves that are independent and alike, with the `near_products` in `noise`."""
-    df = np.array([each.df for each in estimates])
-    inverse = problem.whitener @ problem.whitener.mT
-    terms = diagonal(fitted.raw @ inverse @ fitted.raw.mT)[..., None, None] * noise[:, None]
-    meat = np.stack([each.equations.noise(each.residuals) / each.df for each in estimates])
-    for cell, covariance in enumerate(fitted.influence @ meat @ fitted.influence.mT):
-        # Through the correlations, because the curves' units may differ by any factor.
-        scale = np.sqrt(np.maximum(diagonal(covariance), 0))
-        root = factor(ratio(covariance, np.outer(scale, scale))).T * scale
-        terms[cell] += near_products(fitted.carried(cell, root))
-    return Variances(
-        meat,
-        inverse[:, None] * noise[..., :1, None],
-        terms,
-        np.broadcast_to(df[:, None], terms.shape[:2]),
-        df,
-        problem.df + fitted.model.n_fixed,
+@dataclass(frozen=True)
+class _Products(Totals):
+    meat: Array
+    near: Array
+
+
+def errors_of(
+    samples: Samples, fitted: Fitted, cells: Sequence[CellFit], noise: Array, n_clusters: int | None
+) -> Errors:
+    """`noise` is the `near_products` of an error curve. `n_clusters` is as in `Sandwich`; None for
+    error curves that are independent and alike."""
+    df, basis = np.array([each.df for each in cells]), fitted.basis[:, None]
+    if n_clusters is None:
+        meat = np.stack([each.equations.noise(each.residuals) / each.df for each in cells])
+        fixed = noise[..., :1, None] * np.eye(basis.shape[-1])
+        near = diagonal(basis @ basis.mT).mT[..., None] * noise[:, None]
+        coef_df, count = df[:, None, None], np.zeros(len(df), int)
+    else:
+        scores, summarise = partial(_scores, fitted), partial(_summarise, fitted)
+        sandwich = Sandwich(scores, basis.mT, basis.shape[-1], n_clusters, summarise)
+        found = sandwich.run(samples, noise[..., 0], df[:, None])
+        meat, near, fixed = found.own.meat, found.own.near, found.meat
+        near[..., 0] += np.vecdot(basis @ found.unseen, basis).mT
+        coef_df, df, count = found.contrast_df.mT, found.df[:, 0], found.n_clusters[:, 0]
+
+    covariance = fitted.influence @ meat @ fitted.influence.mT
+    for cell, each in enumerate(cells):
+        # The sandwich has already followed the samples' scores through γ.
+        root = bias = each.bias()
+        if n_clusters is None:
+            root = np.concatenate([bias, Covariance.dense(covariance[cell]).root().T])
+        near[cell] += near_products(fitted.displaced(cell, root))
+        covariance[cell] += bias.T @ bias
+    coef_df = np.broadcast_to(coef_df, near.shape[:-1])
+    return Errors(
+        meat, Covariance.dense(covariance), Covariance.dense(fixed, basis), near, coef_df, df, count
     )
 
 
-def sandwich_variances(samples: Samples, fitted: Fitted, df: Array, clustered: bool) -> Variances:
-    meat, fixed, terms, shares, squares, count = samples.reduce(partial(_moves, fitted)).total()
-    # The last share is that in the slopes.
-    correction = Correction.of(shares, squares, df[:, None], clustered)
-    scale = correction.factor[..., None, None]
-    return Variances(
-        meat * scale[:, -1],
-        fixed * scale.max(1, keepdims=True),
-        terms * scale[:, :-1],
-        correction.df[:, :-1],
-        correction.df[:, -1],
-        count,
-    )
+def _scores(fitted: Fitted, block: Block) -> Scores:
+    surfaces, design = fitted.surfaces, fitted.surfaces.design
+    rows, weights, _ = training_rows(surfaces, fitted.states, block)
+    roots, fixed = np.sqrt(weights / fitted.unit[:, None])[..., None], design.fixed_columns(rows)
+    projected = (rows[..., design.n_covariates :] - fixed @ fitted.loadings) * roots
+    scores, residuals = np.split(projected, [surfaces.n_scores], axis=2)
+    gradients = np.empty((*block.shape, surfaces.prior.size))
+    for cell, own in enumerate(scores):
+        residuals[cell] -= surfaces.evaluate(own, fitted.coefficients[cell, None])[0]
+        residuals[cell] *= fitted.inflation[cell]
+        gradients[cell] = surfaces.gradients(
+            surfaces.local(own), residuals[cell] * fitted.weights[cell]
+        )
+    whitened = (fixed @ fitted.basis * roots)[:, None]
+    return Scores(whitened, residuals.mT, roots.mT, (gradients[:, None],))
 
 
-def _moves(fitted: Fitted, block: Block) -> ClusterSums:
-    """How each sample's residual curve moves the estimates, and its share in their variance."""
-    model = fitted.model
-    rows, weights, _ = model.rows(block, fitted.state)
-    root = np.sqrt(weights / fitted.unit[:, None])[..., None]
-    fixed = np.nan_to_num(model.fixed_columns(block, fitted.centre))
-    projected = (rows[..., model.n_covariates :] - fixed @ fitted.loadings) * root
-    whitened = fixed @ fitted.whitener * root
-    pulls = whitened @ fitted.whitener.mT
-    found = []
-    for cell, own in enumerate(projected):
-        scores, response = own[:, : model.n_scores], own[:, model.n_scores :]
-        residuals = response - model.evaluate(scores, fitted.coefficients[cell, None])[0]
-        residuals = leverage_adjusted(residuals, squared_norm(whitened[cell])[:, None])
-        residuals *= fitted.inflation[cell]
-        gradients = model.gradients(model.local(scores), residuals * fitted.weights[cell])
-        slopes = gradients @ fitted.influence[cell].T
-        direct = pulls[cell, :, :, None] * residuals[:, None]
-        terms = fitted.raw[cell] @ direct - fitted.carried(cell, slopes).swapaxes(0, 1)
-        found.append((gradients, direct, terms))
-    shares = np.concatenate([(pulls @ fitted.raw.mT) ** 2, root**2], axis=2)
-    moves = [np.stack(parts) for parts in zip(*found, strict=True)]
-    return ClusterSums.of(block, [*moves, shares], _summarise)
-
-
-def _summarise(sums: Sequence[Array]) -> Sums:
-    gradients, direct, terms, shares = sums
-    by_time = np.ascontiguousarray(direct.transpose(0, 3, 2, 1))
-    variances = gradients.mT @ gradients, by_time @ by_time.mT, near_products(terms.swapaxes(1, 2))
-    count = np.count_nonzero(shares[..., -1], axis=1)
-    return Sums((*variances, shares.sum(1), (shares**2).sum(1), count))
-
-
-def with_bias(fitted: Fitted, estimates: Sequence[Estimate], variances: Variances) -> Arrays:
-    """The fit's arrays that describe its errors."""
-    slopes, terms = fitted.influence @ variances.meat @ fitted.influence.mT, variances.terms.copy()
-    for cell, each in enumerate(estimates):
-        bias = each.bias()
-        slopes[cell] += bias.T @ bias
-        terms[cell] += near_products(fitted.carried(cell, bias))
-    error = np.where(fitted.weights[:, None] > 0, np.sqrt(terms[..., 0]), np.nan)
-    neighbours = [
-        ratio(terms[..., k], error * np.roll(error, k, axis=-1)) for k in range(1, 1 + N_NEIGHBOURS)
-    ]
-    return {
-        "coef_se": error,
-        "coef_df": np.broadcast_to(variances.term_df[..., None], error.shape),
-        "n_clusters": variances.n_clusters,
-        "xfda_df": variances.df,
-        "xfda_covariance": slopes,
-        "xfda_fixed_covariance": variances.fixed,
-        "xfda_neighbours": np.stack(neighbours, axis=-1),
-    }
+def _summarise(fitted: Fitted, moves: Array, gradients: Array) -> _Products:
+    gradients = gradients[:, 0]
+    displaced = [fitted.displaced(*each) for each in enumerate(gradients @ fitted.influence.mT)]
+    near = near_products(moves.transpose(0, 3, 2, 1) - np.stack(displaced))
+    return _Products(gradients.mT @ gradients, near)

@@ -16,7 +16,7 @@ from xfda.numerics.engine.priors import Prior, factor
 from xfda.numerics.engine.reml import tune_weights
 from xfda.numerics.engine.solver import Criterion, Problem, Solution, Spectrum
 from xfda.numerics.function_on_function.equations import Equations
-from xfda.numerics.function_on_function.model import CurveModel
+from xfda.numerics.function_on_function.surfaces import Surfaces
 
 UNIT_VARIANCE = np.ones(1)
 
@@ -29,7 +29,7 @@ SETTLED = 0.8
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CellFit:
     """The fit of one cell.
 
     Attributes
@@ -40,15 +40,17 @@ class Estimate:
         The matrix that turns b into the coefficients.
     residuals, df
         A root of the residual curves' cross-products, and their degrees of freedom.
+    plausible_penalty
+        That of the prior under which the bias is expected.
     """
 
     equations: Equations
     solution: Solution
-    prior_weights: Array
     noise: Array
     influence: Array
     residuals: Array
     df: float
+    plausible_penalty: float
 
     @property
     def coefficients(self) -> Array:
@@ -56,32 +58,34 @@ class Estimate:
 
     def bias(self) -> Array:
         """A root (k, p) of the smoothing bias's expected square under the prior."""
-        prior, roots = self.equations.model.prior, []
+        prior, roots = self.equations.surfaces.prior, []
         identity = np.eye(prior.size)
-        covariance = prior.times(identity[None], self.prior_weights / self.plausible_penalty())[0]
+        covariance = prior.times(
+            identity[None], self.solution.spectrum.weights / self.plausible_penalty
+        )[0]
         for own in prior.columns:
             roots.append(factor(covariance[own, own]).T @ identity[own])
         root = np.concatenate(roots)
         return root - root @ self.equations.gram @ self.influence.T
 
-    def plausible_penalty(self) -> float:
-        """The penalty's posterior median, under a flat prior on the size of β.
 
-        It is close to REML's choice if there is a clear effect. If there is none, REML shrinks β
-        to zero, and errors from that penalty would claim to know that β is zero.
-        """
-        spectrum = self.solution.spectrum
-        grid = spectrum.log_penalties(201)
-        score = (spectrum.score("reml", grid, UNIT_VARIANCE) + grid)[0]
-        density = np.exp((score.min() - score) / 2)
-        return float(np.exp(np.interp(density.sum() / 2, density.cumsum() - density / 2, grid[0])))
+def _plausible_penalty(spectrum: Spectrum) -> float:
+    """The penalty's posterior median, under a flat prior on the size of β.
+
+    It is close to REML's choice if there is a clear effect. If there is none, REML shrinks β to
+    zero, and errors from that penalty would claim to know that β is zero.
+    """
+    grid = spectrum.log_penalties(201)
+    score = (spectrum.score("reml", grid, UNIT_VARIANCE) + grid)[0]
+    density = np.exp((score.min() - score) / 2)
+    return float(np.exp(np.interp(density.sum() / 2, density.cumsum() - density / 2, grid[0])))
 
 
 def criterion_for(lam: float | str) -> Criterion:
     return "gcv" if lam == "gcv" else "reml"
 
 
-def estimate(equations: Equations, df: float, lam: float | str) -> Estimate:
+def estimate(equations: Equations, df: float, lam: float | str) -> CellFit:
     """`df` is the number of samples less that of fixed columns.
 
     With few samples and little noise, the pilot leaves signal in its residuals. The tuned fit
@@ -100,12 +104,12 @@ def estimate(equations: Equations, df: float, lam: float | str) -> Estimate:
 
 def _tuned(
     equations: Equations, errors: Array, noise: Array, df: float, lam: float | str
-) -> Estimate:
+) -> CellFit:
     """`errors` is a root of the errors' covariance, and `noise` its M."""
-    model, prior = equations.model, equations.model.prior
+    surfaces, prior = equations.surfaces, equations.surfaces.prior
     # The floor serves a perfect fit.
     floor = 1e-12 * _variance(equations, equations.response) / df
-    problem, root = _whitened(equations, noise * _taper(model, df) + floor * equations.gram, df)
+    problem, root = _whitened(equations, noise * _taper(surfaces, df) + floor * equations.gram, df)
     weights = tune_weights(problem, prior, UNIT_VARIANCE)
     weights = ratio(weights * df, weights @ _traces(prior, problem.features[0]))
     spectrum = Spectrum.of(problem, prior, weights)
@@ -116,9 +120,9 @@ def _tuned(
     influence = _influence(solution, root)
     spent = float(ratio((influence * noise).sum(), _variance(equations, errors)))
     residuals = equations.residuals(solution.penalised[0])
-    return Estimate(
-        equations, solution, weights, root @ root.T, influence, residuals, max(df - spent, 1)
-    )
+    plausible = _plausible_penalty(spectrum) if isinstance(lam, str) else lam
+    left = max(df - spent, 1)
+    return CellFit(equations, solution, root @ root.T, influence, residuals, left, plausible)
 
 
 def _pilot(equations: Equations, df: float) -> tuple[Array, Array]:
@@ -127,13 +131,15 @@ def _pilot(equations: Equations, df: float) -> tuple[Array, Array]:
     That fit is least squares or, with few samples, a ridge held to `PILOT_SHARE`. It treats all
     functions v alike, so that it takes as much from each.
     """
-    model, rank = equations.model, equations.model.v.shape[1]
-    prior = Prior(tuple(replace(each, inner=np.eye(rank)[None]) for each in model.prior.blocks))
+    surfaces, rank = equations.surfaces, equations.surfaces.v.shape[1]
+    prior = Prior(tuple(replace(each, inner=np.eye(rank)[None]) for each in surfaces.prior.blocks))
     problem, root = _whitened(equations, equations.gram, df)
     spectrum = Spectrum.of(problem, prior, ratio(1, _traces(prior, problem.features[0]))[None])
     grid = spectrum.log_penalties()[0, ::-1]
     edf = (spectrum.values / (spectrum.values + np.exp(grid)[:, None])).sum(1)
-    solution = spectrum.solve(np.exp(np.interp([PILOT_SHARE * df * model.basis.rank], edf, grid)))
+    solution = spectrum.solve(
+        np.exp(np.interp([PILOT_SHARE * df * surfaces.basis.rank], edf, grid))
+    )
     influence = _influence(solution, root)
     residuals = equations.residuals(solution.penalised[0])
     noise = equations.noise(residuals)
@@ -156,7 +162,7 @@ def _whitened(equations: Equations, noise: Array, df: float) -> tuple[Problem, A
     problem = Problem(
         features=np.ascontiguousarray(rows[None, :, :-1]),
         response=rows[None, :, -1],
-        df=np.array([df * equations.model.basis.rank]),
+        df=np.array([df * equations.surfaces.basis.rank]),
         centre=np.zeros((1, 0)),
         whitener=np.zeros((1, 0, 0)),
         loadings=np.zeros((1, 0, rows.shape[1])),
@@ -171,17 +177,17 @@ def _influence(solution: Solution, root: Array) -> Array:
     return solve_triangular(root, gain, lower=True, trans="T").T
 
 
-def _taper(model: CurveModel, df: float) -> Array:
+def _taper(surfaces: Surfaces, df: float) -> Array:
     """Shrinks the errors' correlation between functions v of unlike roughness.
 
     With few samples, M would otherwise promise directions that are free of error. Functions that
     are equally rough, as a sine and its cosine are, stay together: their choice is arbitrary.
     """
-    if model.stationary:
+    if surfaces.v.shape[1] == 1:
         return np.ones(1)
-    roughness = np.log(diagonal(model.basis.priors).sum(0))
+    roughness = np.log(diagonal(surfaces.basis.priors).sum(0))
     alike = np.exp(-(((roughness[:, None] - roughness) / 0.1) ** 2))
-    share, blocks = len(alike) / (len(alike) + df), model.prior.size // len(alike)
+    share, blocks = len(alike) / (len(alike) + df), surfaces.prior.size // len(alike)
     return np.tile(1 - share * (1 - alike), (blocks, blocks))
 
 

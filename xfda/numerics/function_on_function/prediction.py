@@ -1,51 +1,114 @@
-"""A fitted model applied to a block of new samples."""
+"""A fit to curves, applied to new samples and read term by term."""
 
 import numpy as np
 
-from xfda.numerics.blocks import Array, Arrays, Block
-from xfda.numerics.function_on_function.model import CurveModel
-from xfda.numerics.inference.intervals import t_quantile
+from xfda.numerics.arrays import squared_norm
+from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.priors import factor
+from xfda.numerics.function_on_function.fitting import CurveFit, CurveModel, fixed_covariance
+from xfda.numerics.inference.bands import t_quantile
+from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface, evaluate_pointwise
+from xfda.numerics.terms.integrals import Integral, Window
+
+BAND_POINTS = 32
+"""Along each side of a slope, for its band: about two for each basis function."""
 
 
-def _fitted(model: CurveModel, block: Block) -> tuple[Array, Array]:
-    """The scores, and the prediction: NaN for a sample that lacks too much."""
-    state = block.state
-    scores, screened = model.scores(block, state, training=False)
-    fitted = model.fixed_columns(block, np.zeros((len(scores), model.n_covariates))) @ state["coef"]
-    for cell, coefficients in enumerate(state["xfda_coefficients"]):
-        fitted[cell] += model.evaluate(scores[cell], coefficients[None])[0]
-    known = screened.usable[..., None] & ~np.isnan(state["sigma"][:, None])
-    return scores, np.where(known, fitted, np.nan)
+def _whole(fit: CurveFit) -> Array:
+    return fit.coef if fit.others is None else np.concatenate([fit.coef, fit.others], axis=1)
 
 
-def predict(model: CurveModel, block: Block) -> Arrays:
-    _, fitted = _fitted(model, block)
-    if "response" in block.named:
-        return {"residual": block.response - fitted}
-    return {"prediction": fitted}
+def _fitted(model: CurveModel, fit: CurveFit, block: Block) -> tuple[Array, Array]:
+    """The rows, and the prediction: NaN for a sample that lacks too much."""
+    design = model.design
+    screened = design.screen(block, fit.states)
+    rows = design.rows(block, screened, fit.states).values
+    fitted = design.fixed_columns(rows) @ _whole(fit)
+    for cell, coefficients in enumerate(fit.coefficients[:, None]):
+        fitted[cell] += model.surfaces.evaluate(rows[cell, :, design.n_covariates :], coefficients)[
+            0
+        ]
+    seen = ~np.isnan(fit.states[-1].mean_curve[:, None])
+    return rows, np.where(
+        (screened.usable & block.has_covariates)[..., None] & seen, fitted, np.nan
+    )
 
 
-def predict_interval(model: CurveModel, confidence: float, kind: str, block: Block) -> Arrays:
+def predict(model: CurveModel, fit: CurveFit, block: Block) -> Array:
+    return _fitted(model, fit, block)[1]
+
+
+def predict_interval(
+    model: CurveModel, fit: CurveFit, block: Block, confidence: float, kind: str
+) -> tuple[Array, Array, Array]:
     """The errors of the fixed columns, and of the scores less their regression on those, add."""
-    state = block.state
-    scores, fitted = _fitted(model, block)
-    fixed = model.fixed_columns(block, state["xfda_centre"])
-    projected = scores - fixed @ state["xfda_loadings"]
-    variance = np.empty_like(fitted)
-    for cell, covariance in enumerate(state["xfda_covariance"]):
-        local = model.local(projected[cell]).swapaxes(0, 1)
-        of_slopes = quadratic_forms(local, model.at_each_time(covariance))
-        variance[cell] = of_slopes + quadratic_forms(
-            fixed[cell], state["xfda_fixed_covariance"][cell]
-        )
-    if kind == "mean":
-        df = state["xfda_df"]
-    else:
-        variance, df = variance + state["sigma"][:, None] ** 2, state["xfda_residual_df"]
+    rows, fitted = _fitted(model, fit, block)
+    fixed = model.design.fixed_columns(rows)
+    projected = rows[..., model.design.n_covariates :] - fixed @ fit.loadings
+    variance, df = fit.fixed.of(fixed[:, None]).mT, fit.df
+    for cell, covariance in enumerate(fit.covariance.matrix()):
+        local = model.surfaces.local(projected[cell]).swapaxes(0, 1)
+        forms = np.vecdot(local @ model.surfaces.at_each_time(covariance), local)
+        variance[cell] += np.maximum(forms, 0).T
+    if kind != "mean":
+        variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
     half = t_quantile(confidence, df)[:, None, None] * np.sqrt(variance)
-    return {"prediction": fitted, "lower": fitted - half, "upper": fitted + half}
+    return fitted, fitted - half, fitted + half
 
 
-def quadratic_forms(rows: Array, covariances: Array) -> Array:
-    """x′Qx as (n, times), for (times, k, k) covariances and (times or 1, n, k) rows."""
-    return np.maximum(np.einsum("...k,...k->...", rows @ covariances, rows), 0).T
+def evaluate(
+    model: CurveModel,
+    fit: CurveFit,
+    number: int,
+    effect: Array,
+    values: Array | None,
+    interval: Interval,
+) -> Evaluated:
+    """One cell's surface of a term: (times, values) at (inputs, values), or (times, points).
+
+    A stationary slope is given at the (1, lags) `values`, as if at one time. Slopes are per unit
+    of their curve's domain [0, 1].
+    """
+    design, surfaces, term = model.design, model.surfaces, model.design.terms[number]
+    v, df = surfaces.v, float(fit.df[0])
+    known = ~np.isnan(fit.states[-1].mean_curve[0, :, None])
+    if isinstance(term, Window) and values is not None:
+        across, v, known = term.at_lags(values), v[:1], np.ones((1, 1), bool)
+    elif isinstance(term, Integral):
+        across, effect = term.functions(), np.eye(term.basis.rank)
+        known = known & ~np.isnan(fit.states[number].mean_curve[0])
+    else:
+        assert values is not None
+        across = design.features_at(number, fit.states, values)[None]
+    if not term.prior:
+        rows = design.selecting(number, effect, design.intercept)[:, : design.n_fixed]
+        covariance = fixed_covariance(surfaces, rows, fit.covariance, fit.fixed, fit.loadings)
+        dfs = np.where(known[:, 0], df, np.nan)
+        return evaluate_pointwise(across[0], (rows @ _whole(fit)[0]).T, covariance, dfs, interval)
+
+    own = surfaces.columns[[t.name for t in surfaces.terms].index(term.name)]
+    coefficients, covariance = fit.coefficients[0, own], fit.covariance.matrix(own)[0]
+    if term.by is not None:
+        combination = np.kron(effect, np.eye(v.shape[1]))
+        coefficients, covariance = (
+            combination @ coefficients,
+            combination @ covariance @ combination.T,
+        )
+    surface = Surface(across, ((across.shape[2], v),))
+    found = surface.evaluate(coefficients, covariance, df, interval)
+    level = found.level
+    if interval.simultaneous:
+        if values is None:
+            times, points = (_thinned(size) for size in surface.shape)
+            across = across[times if len(across) > 1 else [0]][:, points]
+            surface = Surface(across, ((across.shape[2], v[times]),))
+        # A symmetric root, unlike eigenvectors, does not flip with rounding errors.
+        root = factor(covariance)
+        root = root @ (root / np.sqrt(squared_norm(root.T))).T
+        level = max(level, surface.band_level(root, df, interval))
+    estimate, error = np.where(known, [found.estimate, found.error], np.nan)
+    return Evaluated(estimate, error, level)
+
+
+def _thinned(size: int) -> Array:
+    return np.unique(np.linspace(0, size - 1, BAND_POINTS).round().astype(int))

@@ -4,22 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xfda.numerics.blocks import Array, Arrays, Block, Sums, Together
-from xfda.numerics.function_on_function.model import CurveModel
+from xfda.numerics.blocks import Array, Block, Totals
+from xfda.numerics.engine.design import States
+from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products
 from xfda.numerics.moments import Moments
-
-N_NEIGHBOURS = 2
-
-
-def near_products(curves: Array) -> Array:
-    """Σ over (..., n, times) curves of y(t) y(t − k), for k = 0, 1, 2: (..., times, 3)."""
-    times = curves.shape[-1]
-    products = np.zeros((*curves.shape[:-2], times, 1 + N_NEIGHBOURS))
-    for k in range(1 + N_NEIGHBOURS):
-        products[..., k:, k] = np.einsum(
-            "...nt,...nt->...t", curves[..., k:], curves[..., : times - k]
-        )
-    return products
+from xfda.numerics.screening.samples import Tallies, tally
 
 
 @dataclass(frozen=True)
@@ -59,12 +49,25 @@ class Products:
         return (response**2).sum(1) + self.rest[..., 0]
 
 
-def gather(model: CurveModel, state: Arrays, block: Block) -> Together:
-    """A block's `Products` and its counts.
+@dataclass(frozen=True)
+class Gathered(Totals):
+    products: Products
+    tallies: Tallies
 
-    Integrals over windows are not smooth in t, so a model with lags keeps all the products.
-    """
-    rows, weights, counts = model.rows(block, state)
-    smooth = None if model.lagged else model.domain.weights[:, None] * model.basis.functions
-    rest = np.zeros((len(rows), model.n_times, 1 + N_NEIGHBOURS))
-    return Together((Products(Moments.of_rows(rows, weights), rest, smooth).cut(), Sums((counts,))))
+
+def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Array, Array, Tallies]:
+    """The rows [covariates, scores, response], their weights, and the samples' counts."""
+    screened = surfaces.design.screen(block, states)
+    rows = surfaces.design.rows(block, screened, states, spare=surfaces.n_times).values
+    rows[..., -surfaces.n_times :] = states[-1].where_seen(screened.curves[-1])
+    return rows, *tally(block, screened)
+
+
+def gather(surfaces: Surfaces, states: States, block: Block) -> Gathered:
+    """Integrals over windows are not smooth in t, so a model with lags keeps all the products."""
+    rows, weights, tallies = training_rows(surfaces, states, block)
+    smooth = (
+        None if surfaces.lagged else surfaces.domain.weights[:, None] * surfaces.basis.functions
+    )
+    rest = np.zeros((len(rows), surfaces.n_times, 1 + N_NEIGHBOURS))
+    return Gathered(Products(Moments.of_rows(rows, weights), rest, smooth).cut(), tallies)

@@ -1,0 +1,239 @@
+"""A regression's inputs as a table, at the fit and again for new data."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import xarray as xr
+
+from xfda.chunked import Table
+from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
+from xfda.inputs.clusters import (
+    cluster_fields,
+    date_coordinate,
+    date_runs,
+    group_codes,
+    subsample_fields,
+)
+from xfda.inputs.dims import Dims, Sizes, cells_and_samples
+from xfda.inputs.grids import Grid
+from xfda.inputs.times import Clock, is_times
+from xfda.inputs.values import is_categorical, numeric
+from xfda.inputs.variables import Variable, categorical_variable
+from xfda.numerics.engine.design import INTERCEPT
+
+
+@dataclass(frozen=True)
+class Input:
+    """An array, with its grid if it is a curve or, with `weighs`, the weights of one."""
+
+    item: Named
+    grid: Grid | None = None
+    weighs: bool = False
+
+    def is_same_as(self, other: "Input") -> bool:
+        """Whether terms can share them. Each curve stands alone."""
+        mine, theirs = self.item.array, other.item.array
+        if mine.name != theirs.name or (self.weighs, self.grid is None) != (
+            other.weighs,
+            other.grid is None,
+        ):
+            return False
+        if self.grid is not None:
+            return self.weighs and mine.variable is theirs.variable
+        return mine.variable is theirs.variable or mine.equals(theirs)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What a fit remembers of its inputs.
+
+    Attributes
+    ----------
+    extras
+        By role, those of "weights", "cluster", "offset" and "trials" that were given.
+    serial
+        The coordinate of dates along which errors were allowed to be correlated.
+    """
+
+    response: Variable | None
+    predictors: tuple[Variable, ...]
+    sample_dims: tuple[Hashable, ...]
+    intercept: bool = False
+    extras: Mapping[str, Variable] = field(default_factory=dict)
+    serial: str | None = None
+
+    @property
+    def curves(self) -> list[Variable]:
+        return [each for each in self.predictors if each.grid and not each.weighting]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The response, if any, and the predictors that new data has to hold."""
+        given = [each for each in self.predictors if each.weighting != "kept"]
+        return [*([] if self.response is None else [self.response]), *given]
+
+    @property
+    def grids(self) -> list[Grid]:
+        """The grid of the response, if it has one, and of each curve."""
+        return [each.grid for each in self.variables if each.grid and not each.weighting]
+
+    def variable(self, name: str) -> Variable:
+        return next(each for each in self.predictors if each.name == name)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Data that is ready to fit. `coords` label its cells and samples."""
+
+    formula: Formula
+    table: Table
+    coords: xr.Coordinates
+    n_clusters: int = 0
+
+    def cell_labels(self) -> xr.DataArray:
+        """An array of nothing over the cells, with their labels."""
+        cells = self.table.cells
+        labels = {
+            dim: plain_labels(self.coords.variables[dim]) for dim in cells if dim in self.coords
+        }
+        return xr.DataArray(np.broadcast_to(0, tuple(cells.values())), labels, list(cells))
+
+
+def build_frame(
+    response: Input | None,
+    predictors: Sequence[Input],
+    *,
+    sample_dims: Dims | None,
+    intercept: bool = False,
+    extras: Mapping[str, Named] | None = None,
+    robust: bool = False,
+) -> Frame:
+    """Check and line up a model's inputs.
+
+    With `robust`, samples that are dates and have no clusters are grouped into runs.
+    """
+    extras = extras or {}
+    modelled = [*predictors, *([] if response is None else [response])]
+    items = with_distinct_names([each.item for each in modelled]) + list(extras.values())
+    grids = [each.grid for each in modelled] + [None] * len(extras)
+    grid_dims = [grid.dim for grid in grids if grid is not None]
+    for item, grid in zip(items, grids, strict=True):
+        check_grid_dims(item, grid, grid_dims)
+    _check_shared_dims(
+        [(each.item, each.grid) for each in modelled if each.grid and not each.weighs]
+    )
+    if intercept and any(item.name == INTERCEPT for item in items[: len(predictors)]):
+        raise ValueError(
+            f"The name {INTERCEPT!r} is taken by the model's own. Rename the variable."
+        )
+
+    # The response leads: it decides the order of dims and of labels.
+    lead = 0 if response is None else len(predictors)
+    cells, samples = cells_and_samples([items[lead], *items], grid_dims, sample_dims)
+    items = aligned([items[lead], *items], [*cells, *samples])[1:]
+    given = dict(zip(extras, items[len(modelled) :], strict=True))
+    scalar_response = items[lead] if response is not None and response.grid is None else None
+    shaping = [item for item, grid in zip(items, grids, strict=True) if grid] + items[lead:]
+    variables = []
+    for item, each in zip(items, predictors, strict=False):
+        _check_varies(item, items[lead], shaping, cells, samples)
+        if each.weighs:
+            mask = "mask" if item.array.dtype.kind == "b" else "numbers"
+            weighting = mask if samples.keys() & set(item.dims) else "kept"
+            variables.append(replace(Variable.of(item, each.grid), weighting=weighting))
+        elif each.grid is None and is_times(item.array.variable):
+            clock = Clock.of(item.array.variable.to_base_variable().compute())
+            variables.append(replace(Variable.of(item, None), units=None, clock=clock))
+        elif each.grid is None and is_categorical(item.array):
+            used = _used_samples(scalar_response, given.get("weights"))
+            variables.append(categorical_variable(item, used))
+        else:
+            variables.append(Variable.of(item, each.grid))
+    # Those that the fit keeps come last, where a prediction adds them to the new data's.
+    pairs = sorted(zip(variables, items, strict=False), key=lambda p: p[0].weighting == "kept")
+    fields = [variable.field(item, strict=False) for variable, item in pairs]
+    outcome = None if response is None else Variable.of(items[lead], grids[lead])
+    fields += [outcome.field(items[lead], "response")] if outcome else []
+    roles = {role: Variable(item.name) for role, item in given.items()}
+    fields += [roles[role].field(given[role], role) for role in given if role != "cluster"]
+
+    table = Table(tuple(fields), cells, samples)
+    serial, codes = _clusters(table, items, given, robust)
+    extra = subsample_fields(samples) if robust else []
+    extra = extra if codes is None else cluster_fields(codes, table.n_samples)
+    ordered = tuple(variable for variable, _ in pairs)
+    return Frame(
+        Formula(outcome, ordered, tuple(samples), intercept, roles, serial),
+        table.with_fields(*extra),
+        coordinates([items[lead], *items], table.sizes),
+        0 if codes is None else int(codes.max()) + 1,
+    )
+
+
+def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable]) -> None:
+    own = None if grid is None else grid.dim
+    if stray := [dim for dim in item.dims if dim in grid_dims and dim != own]:
+        raise ValueError(
+            f"{item.name!r} varies along the grid dim {stray[0]!r}, but must have one value for "
+            f"each sample. Reduce it over {stray[0]!r}, or pass it as a curve."
+        )
+
+
+def _check_shared_dims(curves: Sequence[tuple[Named, Grid]]) -> None:
+    for item, grid in curves:
+        other, first = next(pair for pair in curves if pair[1].dim == grid.dim)
+        if not first.has_points_of(grid) or (first.order != grid.order).any():
+            raise ValueError(
+                f"{other.name!r} and {item.name!r} have different points along {grid.dim!r}. Give "
+                "them the same coordinate, or rename the dim in one of them."
+            )
+
+
+def _check_varies(
+    item: Named, lead: Named, shaping: Sequence[Named], cells: Sizes, samples: Sizes
+) -> None:
+    """Cells come from the inputs in `shaping`: a covariate alone makes none."""
+    own = [dim for dim in item.dims if dim in cells and dim not in lead.dims]
+    if own and not samples.keys() & set(item.dims):
+        raise ValueError(
+            f"{item.name!r} lies along {own}, but the samples of {lead.name!r} lie along "
+            f"{list(samples)}. Rename the dim, so that their samples can be matched."
+        )
+    if stray := [dim for dim in own if not any(dim in other.dims for other in shaping)]:
+        raise ValueError(
+            f"{item.name!r} has the dim {stray[0]!r}, which {lead.name!r} lacks. For one covariate "
+            f"for each entry, pass list(da.transpose({stray[0]!r}, ...)), or for a spline basis an "
+            "xfda.terms.Smooth. For a separate fit with each, give the response that dim too, "
+            "with broadcast_like."
+        )
+
+
+def _used_samples(response: Named | None, weights: Named | None) -> xr.Variable | None:
+    """Where there is a response and a positive weight; None for everywhere. This reads both."""
+    masks = []
+    if response is not None:
+        masks.append(numeric(response).to_base_variable().compute().notnull())
+    if weights is not None:
+        masks.append(numeric(weights).to_base_variable().compute() > 0)
+    return masks[0] & masks[-1] if masks else None
+
+
+def _clusters(
+    table: Table, items: Sequence[Named], given: Mapping[str, Named], robust: bool
+) -> tuple[str | None, xr.Variable | None]:
+    cluster = given.get("cluster")
+    if cluster is not None:
+        if not robust:
+            raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
+        groups = group_codes(cluster, table.samples)
+        if not groups.values.any():
+            raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
+        return None, groups
+    dates = date_coordinate(items, table.samples) if robust else None
+    if (
+        dates is None
+        or (codes := date_runs(dates, _used_samples(None, given.get("weights")))) is None
+    ):
+        return None, None
+    return dates.name, codes

@@ -1,1 +1,0 @@
-"""The partially linear additive functional model, and its linear special case."""

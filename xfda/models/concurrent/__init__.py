@@ -1,1 +1,0 @@
-"""Ridge regression for the functional concurrent model."""

@@ -1,0 +1,106 @@
+"""A curve in a model of a scalar response, as declared by `kernel`, `grid_weights` and `by`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xfda.inputs.arguments import gap_limit
+from xfda.inputs.arrays import Named, Source, named
+from xfda.inputs.declarations import Context, Curve
+from xfda.inputs.frame import Input
+from xfda.inputs.grids import Grid
+from xfda.inputs.variables import Variable
+from xfda.kernels import Gaussian, Kernel, Linear
+from xfda.numerics.bases.curves import curve_basis, is_explicit
+from xfda.numerics.saved import saved
+from xfda.numerics.screening.samples import GapRule
+from xfda.numerics.terms.functional import Functional, Weighting
+from xfda.numerics.terms.protocol import Term
+
+
+@saved("curve_effect")
+@dataclass(frozen=True, eq=False)
+class CurveEffect(Curve):
+    kernel: Kernel
+    max_missing: float
+    weighting: Weighting
+    weights: Any
+
+    SOURCES = ("x", "by", "weights")
+
+    @classmethod
+    def of(
+        cls,
+        curve: Input,
+        kernel: object,
+        max_missing: object,
+        weights: Source | None,
+        by: Source | None,
+        beside: Sequence[Named],
+    ) -> "CurveEffect":
+        """From a user's arguments for one curve."""
+        if not (kernel is None or isinstance(kernel, Gaussian | Linear)):
+            raise TypeError(
+                "kernel must be xfda.kernels.Gaussian(...), xfda.kernels.Linear(...) or None; got "
+                f"{kernel!r}."
+            )
+        item, grid = curve.item, curve.grid
+        assert grid is not None
+        weighting, given = _weights(weights, item, grid, beside)
+        varying: Any = None if by is None else named([by], "by", beside)[0]
+        settings = kernel, gap_limit(max_missing), weighting, given
+        return cls(item, grid.dim, grid.period, *settings, by=varying)  # type: ignore[arg-type]
+
+    @property
+    def inputs(self) -> list[Source]:
+        return super().inputs + ([] if self.weights is None else [self.weights])
+
+    def input(self, role: str, item: Named, response: Input) -> Input:
+        if role != "weights":
+            return super().input(role, item, response)
+        return Input(item, super().input("x", self.x, response).grid, weighs=True)  # type: ignore[arg-type]
+
+    def term(self, variables: Sequence[Variable], context: Context) -> Term:
+        grid = variables[0].grid
+        assert grid is not None
+        ragged = self.weighting == "observed" or variables[-1].weighting in ("numbers", "mask")
+        centred = context.intercept and not ragged
+        return Functional(
+            name=context.name,
+            inputs=tuple(variable.name for variable in variables),
+            rule=GapRule(grid.domain, self.max_missing, trust_all=is_explicit(self.kernel)),
+            kernel=self.kernel,
+            basis=curve_basis(self.kernel, grid.domain, context.name, centred),
+            length=grid.length,
+            centred=centred,
+            ragged=ragged,
+            weighting=self.weighting,
+        )
+
+
+def _weights(
+    source: Source | None, curve: Named, grid: Grid, beside: Sequence[Named]
+) -> tuple[Weighting, Named | None]:
+    """Weights that only say where the curve has values need no variable, here or in new data."""
+    fallback = f"{curve.name}_weights"
+    if source is None:
+        return "trapezoid", None
+    if isinstance(source, str) and source == "sum":
+        return "given", Named(fallback, xr.DataArray(np.ones(grid.size), dims=[grid.dim]), "1")
+    (item,) = named([source], fallback, beside)
+    if not grid.has_points_of(grid.seen_in(replace(item, name="grid_weights"))):
+        raise ValueError(
+            f"grid_weights and {curve.name!r} have different points along {grid.dim!r}. Give the "
+            "weights the curve's coordinate."
+        )
+    weights, values = item.array.reset_coords(drop=True), curve.array.reset_coords(drop=True)
+    if weights.dtype.kind == "b" and set(weights.dims) == set(values.dims):
+        if weights.transpose(*values.dims).equals(values.notnull()):
+            return "observed", None
+        item = replace(item, units="1")
+    # Arithmetic on a curve keeps its name, which in new data would find the curve itself.
+    taken = any(item.name == other.name for other in beside)
+    return "given", replace(item, name=fallback) if taken else item

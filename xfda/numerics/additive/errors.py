@@ -1,0 +1,123 @@
+"""The scores of a fit to a scalar response, and from them its covariance and its tests."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.blocks import Array, Block, Samples
+from xfda.numerics.engine.coefficients import Whitening, lifted, on_raw_columns, project
+from xfda.numerics.engine.design import Design
+from xfda.numerics.engine.newton import Estimate
+from xfda.numerics.engine.passes import Training
+from xfda.numerics.engine.solver import Problem
+from xfda.numerics.inference import term_tests
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.sandwich import Sandwich, Scores
+from xfda.numerics.inference.term_tests import N_DIRECTIONS, leading
+
+
+@dataclass(frozen=True)
+class Errors:
+    """`p_values` are (cells, functions, 2): for any effect, and for a nonlinear one."""
+
+    covariance: Covariance
+    coef_df: Array
+    df: Array
+    n_clusters: Array
+    p_values: Array
+
+
+def errors_of(samples: Samples, fit: Estimate, reported: Array, n_clusters: int | None) -> Errors:
+    """`reported` (cells, terms, coefficients) gives `coef`. `n_clusters` is as in `Sandwich`, or
+    None for model-based errors."""
+    solution, design, training = fit.solution, fit.training.design, fit.training
+    assert training.coefficients is not None
+    problem, df = solution.spectrum.problem, np.maximum(solution.df_residual, 1e-3)
+    whitening, directions = Whitening.of(solution), _test_directions(design, problem)
+    basis, tested = whitening.basis, problem.features @ directions
+    size, n_reported = basis.shape[2], reported.shape[1]
+
+    if n_clusters is None:
+        present = np.hstack([1 - whitening.shrinkage, (tested**2).sum(1) > 0.5])
+        meat = (fit.dispersion[:, None] * present)[..., None] * np.eye(present.shape[1])
+        coef_df, test_df = np.repeat(df[:, None], n_reported, axis=1), None
+        mean_df, count = df, fit.count
+    else:
+        columns = [basis, lifted(problem, directions), training.coefficients[..., None]]
+        contrasts = np.zeros((len(df), size + tested.shape[2], n_reported + tested.shape[2]))
+        contrasts[:, :size, :n_reported] = (reported @ basis).mT
+        contrasts[:, size:, n_reported:] = np.eye(tested.shape[2])
+        scores = partial(_scores, training, fit.unit, np.concatenate(columns, axis=2))
+        found = Sandwich(scores, contrasts, size, n_clusters).run(samples, fit.dispersion, df)
+        coef_df, test_df = np.split(found.contrast_df, [n_reported], axis=1)
+        meat, mean_df, count = found.meat, found.df, found.n_clusters
+
+    vectors, values = whitening.excess_over_prior(meat[:, :size, :size], fit.dispersion)
+    covariance = Covariance(
+        vectors,
+        values,
+        solution.spectrum.weights * (fit.dispersion / solution.penalty)[:, None],
+        on_raw_columns(problem, problem.loadings[..., :-1]),
+    )
+    estimates, p_values = np.vecmat(problem.response, tested), []
+    starts = iter(range(0, tested.shape[2], N_DIRECTIONS))
+    for number in design.functions:
+        if not design.terms[number].prior:
+            own = np.eye(basis.shape[1])[None, 1:][:, design.columns[number]]
+            p_values += [
+                term_tests.block_p_value(
+                    np.matvec(own, training.coefficients),
+                    covariance.between(own, design.prior),
+                    own @ basis @ (own @ basis).mT,
+                    df,
+                    None if test_df is None else mean_df,
+                ),
+                np.full(len(df), np.nan),
+            ]
+            continue
+        for test in (slice(start, start + N_DIRECTIONS) for start in (next(starts), next(starts))):
+            block = meat[:, size:, size:][:, test, test]
+            each = None if test_df is None else _mean_df(test_df[:, test], diagonal(block))
+            p_values.append(term_tests.p_value(estimates[:, test], block, df, each))
+    p = np.stack(p_values, axis=1).reshape(len(df), -1, 2)
+    return Errors(covariance, coef_df, mean_df, count, p)
+
+
+def _mean_df(df: Array, variances: Array) -> Array:
+    """The harmonic mean over the directions that are present."""
+    return ratio(variances.sum(-1), (variances / df).sum(-1), np.nan)
+
+
+def _scores(training: Training, unit: Array, columns: Array, block: Block) -> Scores:
+    """The last of the `columns` is the coefficients."""
+    work = training.working(block)
+    roots, projected = np.sqrt(work.weights / unit[:, None]), project(work.rows, columns)
+    residuals = roots * (work.rows[..., -1] - projected[..., -1])
+    projected *= roots[..., None]
+    return Scores(projected[..., :-1], residuals, roots)
+
+
+def _test_directions(design: Design, problem: Problem) -> Array:
+    """(cells, features, k): for each penalised term, N_DIRECTIONS for each of its two tests.
+
+    The other terms may take a quarter of the degrees of freedom, and its own linear part a third,
+    which leaves a sixth for the nonlinear test and as much again for the residuals.
+    """
+    rows, df = problem.features, problem.df
+    spans = [design.spans(number) for number in design.functions if design.terms[number].prior]
+    directions = []
+    for i, (linear, curved) in enumerate(spans):
+        known = np.zeros((len(rows), rows.shape[2], 0))
+        if others := [span for j, pair in enumerate(spans) if j != i for span in pair]:
+            # Each span at the same size in the data, so that the terms' units do not matter.
+            sizes = [np.sqrt(((rows @ span) ** 2).sum((1, 2), keepdims=True)) for span in others]
+            scaled = [ratio(span, size) for span, size in zip(others, sizes, strict=True)]
+            known = leading(rows, np.concatenate(scaled, axis=2), known, df // 4)
+        lines = leading(rows, linear, known, df // 3)
+        curves = leading(rows, curved, np.concatenate([known, lines], 2), np.minimum(df // 6, 6))
+        n_lines = 5 if curved.size else N_DIRECTIONS
+        directions += [np.concatenate([lines[..., :n_lines], curves[..., :3]], axis=2), curves]
+    padded = [np.pad(d, ((0, 0), (0, 0), (0, N_DIRECTIONS - d.shape[2]))) for d in directions]
+    return np.concatenate(padded, axis=2)

@@ -1,0 +1,281 @@
+"""A model's terms side by side: their columns, their prior, their state and their rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from xfda.numerics.arrays import slices
+from xfda.numerics.blocks import Array, Block, Samples
+from xfda.numerics.engine.priors import Prior, TensorPrior
+from xfda.numerics.engine.solver import MIN_DF
+from xfda.numerics.records import Schema, select
+from xfda.numerics.screening.samples import (
+    Curves,
+    GapRule,
+    Measured,
+    Screened,
+    measure_curves,
+    screen,
+)
+from xfda.numerics.terms.protocol import CurveState, CurveTerm, ScalarTerm, Stateless, Term
+
+States = tuple[Any, ...]
+"""The state of each term."""
+
+INTERCEPT = "intercept"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A block's (cells, samples, columns) features, all finite, and what that took.
+
+    `descriptions` are the terms' own statistics, if the samples' weights were given.
+    """
+
+    values: Array
+    descriptions: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _Values:
+    """A statistic that keeps every (cells, samples) value."""
+
+    parts: tuple[Array, ...]
+
+    def merge(self, other: "_Values") -> "_Values":
+        return _Values(self.parts + other.parts)
+
+
+def prior_of(term: Term) -> tuple[TensorPrior, ...]:
+    """A term's prior, with that of its departures."""
+    return term.by.prior(term.prior) if term.by else term.prior
+
+
+def width(term: Term) -> int:
+    """The number of a term's columns, with those of its departures."""
+    return term.size * (1 + (term.by.multipliers(bool(term.prior)).shape[1] if term.by else 0))
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns are those of `coef`, then the others without a penalty, then the penalised.
+
+    Attributes
+    ----------
+    names
+        Of a block's predictors, in order.
+    response
+        How to screen the response with the curves, if it is one too. Its `CurveState` then comes
+        after the terms' states.
+    """
+
+    terms: tuple[Term, ...]
+    names: tuple[str, ...]
+    intercept: bool
+    response: GapRule | None = None
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The terms, in the order of their columns."""
+        rank = [(bool(term.prior), not term.labels) for term in self.terms]
+        return sorted(range(len(rank)), key=rank.__getitem__)
+
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Each term's columns, the constant not being one."""
+        found = slices([width(self.terms[i]) for i in self.order])
+        return [found[self.order.index(i)] for i in range(len(found))]
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior(tuple(block for i in self.order for block in prior_of(self.terms[i])))
+
+    def candidates(self, chosen: Callable[[Term, bool], bool]) -> Array:
+        """Flags the prior's candidates, by their term and whether they are its departures'."""
+        terms = [self.terms[number] for number in self.order]
+        blocks = [(t, i, block) for t in terms for i, block in enumerate(prior_of(t))]
+        flags = [chosen(term, i >= len(term.prior)) for term, i, _ in blocks]
+        return np.repeat(flags, [block.n_candidates for *_, block in blocks])
+
+    @property
+    def scalar_candidates(self) -> Array:
+        return self.candidates(lambda term, _: isinstance(term, ScalarTerm))
+
+    @cached_property
+    def n_columns(self) -> int:
+        return sum(map(width, self.terms))
+
+    @cached_property
+    def n_covariates(self) -> int:
+        """The number of columns without a penalty."""
+        return sum(width(term) for term in self.terms if not term.prior)
+
+    @property
+    def n_derived(self) -> int:
+        """How many more columns than inputs the terms have, those of a curve's own effect aside."""
+        own = [term.size if isinstance(term, CurveTerm) else 1 for term in self.terms]
+        return self.n_columns - sum(own)
+
+    @property
+    def n_fixed(self) -> int:
+        return self.intercept + self.n_covariates
+
+    @property
+    def labels(self) -> list[str]:
+        """Of `coef`."""
+        return [INTERCEPT] * self.intercept + [label for t in self.terms for label in t.labels]
+
+    @property
+    def fixed_labels(self) -> list[str]:
+        """What an error calls each column without a penalty."""
+        hidden = [term for term in self.terms if not term.labels and not term.prior]
+        return self.labels + [term.formula() for term in hidden for _ in range(width(term))]
+
+    @property
+    def functions(self) -> list[int]:
+        """The terms that have an effect and tests, in place of coefficients."""
+        return [i for i, term in enumerate(self.terms) if not term.labels]
+
+    @property
+    def schemas(self) -> tuple[Schema, ...]:
+        schemas = tuple(
+            Schema(t.State, t.sizes, scope=f"term_{i}_") for i, t in enumerate(self.terms)
+        )
+        if self.response is None:
+            return schemas
+        sizes = {"point": len(self.response.domain.points)}
+        return *schemas, Schema(CurveState, sizes, scope="response_")
+
+    def effects(self, number: int) -> Array:
+        """(effects, size, columns): from a term's coefficients to those of each of its effects."""
+        term = self.terms[number]
+        return term.by.effects(term.size, term.prior) if term.by else np.eye(term.size)[None]
+
+    def inputs(self, term: Term, block: Block) -> list[Array]:
+        return [self._input(name, block) for name in term.inputs]
+
+    def selecting(self, number: int, effect: Array, constant: bool) -> Array:
+        """One of a term's `effects`, as a matrix over all columns, after the `constant` if any."""
+        matrix = np.zeros((len(effect), constant + self.n_columns))
+        matrix[:, constant:][:, self.columns[number]] = effect
+        return matrix
+
+    def features_at(self, number: int, states: States, values: Array) -> Array:
+        """A scalar term's (values, size) features at (inputs, values), for one cell's states."""
+        term = self.terms[number]
+        assert isinstance(term, ScalarTerm)
+        return term.features(list(values[:, None]), states[number])[0]
+
+    def fixed_columns(self, rows: Array) -> Array:
+        """The constant, if any, and the other columns without a penalty."""
+        constant = np.ones((*rows.shape[:2], int(self.intercept)))
+        return np.concatenate([constant, rows[..., : self.n_covariates]], axis=2)
+
+    def spans(self, number: int) -> tuple[Array, Array]:
+        """A penalised term's `spans`, with its departures', among all the penalised columns."""
+        own, effects = self.columns[number], self.effects(number)
+        padding = (own.start - self.n_covariates, self.n_columns - own.stop), (0, 0)
+        linear, curved = (np.hstack(list(effects.mT @ span)) for span in self.terms[number].spans())
+        return np.pad(linear, padding), np.pad(curved, padding)
+
+    def measure(self, samples: Samples, *, response: bool = False) -> Measured:
+        """The first pass. It keeps a scalar `response` on request."""
+        read = partial(self._curves, training=True)
+        return measure_curves(samples, self._rules, read, partial(self._gather, response))
+
+    def responses(self, measured: Measured) -> Array:
+        """(cells, samples), NaN where not used."""
+        return np.hstack(measured.others[-1][0].parts)
+
+    def learn(self, measured: Measured) -> tuple[Array, States]:
+        """The cells that have enough samples, and the terms' state in those."""
+        cells = np.flatnonzero(measured.count >= self.n_fixed + MIN_DF)
+        extents, states = iter(measured.extents), []
+        for term, gathered in zip(self.terms, measured.others, strict=False) if len(cells) else ():
+            if isinstance(term, CurveTerm):
+                states.append(term.learn(select(next(extents), cells)))
+            elif isinstance(term, ScalarTerm):
+                states.append(term.learn([np.hstack(each.parts)[cells] for each in gathered]))
+        states += [CurveState(each.fences[cells], each.mean_curve[cells]) for each in extents]
+        return cells, tuple(states)
+
+    def screen(self, block: Block, states: States) -> Screened:
+        """In training, which is when states have fences, wild curves are not usable."""
+        own = [state for state in states if isinstance(state, CurveState)]
+        fences = None if own[0].fences is None else [state.fences for state in own]
+        curves = self._curves(block, training=fences is not None)
+        means = [state.mean_curve for state in own]
+        return screen(curves, self._rules[: len(curves)], means[: len(curves)], fences)
+
+    def rows(
+        self,
+        block: Block,
+        screened: Screened,
+        states: States,
+        weights: Array | None = None,
+        spare: int = 0,
+    ) -> Rows:
+        """With `spare` more columns, left for the caller."""
+        rows, descriptions = np.empty((*block.shape, self.n_columns + spare)), []
+        curves = iter(screened.curves)
+        for term, state, columns in zip(self.terms, states, self.columns, strict=False):
+            out, description = rows[..., columns], None
+            if isinstance(term, CurveTerm):
+                given, own = term.read(self.inputs(term, block)), out[..., : term.size]
+                description = term.write_features(given, next(curves), state, own, weights)
+                if term.by:
+                    out[..., term.size :] = self._departures(term, own, block)
+            elif isinstance(term, ScalarTerm):
+                out[...] = self.scalar_features(term, block, state)
+            descriptions.append(description)
+        return Rows(rows, tuple(descriptions))
+
+    def scalar_features(self, term: ScalarTerm, block: Block, state: Any) -> Array:
+        """With its departures. Samples that lack an input get some finite value."""
+        features = term.features([_finite(each) for each in self.inputs(term, block)], state)
+        if term.by is None:
+            return features
+        return np.concatenate([features, self._departures(term, features, block)], axis=-1)
+
+    def described(self, states: States, descriptions: Sequence[Any]) -> States:
+        return tuple(
+            term.described(state, each) if isinstance(term, CurveTerm) else state
+            for term, state, each in zip(self.terms, states, descriptions, strict=True)
+        )
+
+    def _departures(self, term: Term, features: Array, block: Block) -> Array:
+        assert term.by is not None
+        multipliers = term.by.of_samples(
+            _finite(self._input(term.by.name, block)), bool(term.prior)
+        )
+        return term.by.products(features, multipliers, term.prior)
+
+    def _input(self, name: str, block: Block) -> Array:
+        return block.predictors[self.names.index(name)]
+
+    @property
+    def _rules(self) -> list[GapRule]:
+        rules = [term.rule for term in self.terms if isinstance(term, CurveTerm)]
+        return rules + ([self.response] if self.response else [])
+
+    def _curves(self, block: Block, *, training: bool) -> list[Curves]:
+        curves = [t.read(self.inputs(t, block)) for t in self.terms if isinstance(t, CurveTerm)]
+        return curves + ([Curves(block.response)] if training and self.response else [])
+
+    def _gather(self, response: bool, block: Block, used: Array) -> tuple[tuple[_Values, ...], ...]:
+        learning = [isinstance(t, ScalarTerm) and t.State is not Stateless for t in self.terms]
+        inputs = [
+            self.inputs(t, block) * keep for t, keep in zip(self.terms, learning, strict=True)
+        ]
+        return tuple(
+            tuple(_Values((np.where(used, values, np.nan),)) for values in each)
+            for each in (*inputs, [block.response] if response else [])
+        )
+
+
+def _finite(values: Array) -> Array:
+    missing = np.isnan(values)
+    return np.where(missing, 0.0, values) if missing.any() else values

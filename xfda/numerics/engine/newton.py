@@ -1,0 +1,217 @@
+"""Estimation: least squares, iterated where the family needs it.
+
+Each Newton step is one pass that gathers a weighted least-squares problem. The kernel and penalty
+are tuned on that problem until the fit settles, and are then held so that it converges quickly.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xfda.numerics.arrays import ratio, squared_norm
+from xfda.numerics.blocks import Array, Samples
+from xfda.numerics.engine.coefficients import coefficients_of
+from xfda.numerics.engine.passes import Description, Training
+from xfda.numerics.engine.solver import Problem, Solution, Spectrum
+from xfda.numerics.engine.tuning import Tuning, WorkingProblem
+from xfda.numerics.families.protocol import Controls, Progress
+from xfda.numerics.moments import Moments
+from xfda.numerics.status import Status
+
+MAX_STEPS = 80
+"""Ten times what a regular problem takes; quantiles narrow their loss for up to half of them."""
+TUNING_STEPS = 14
+"""After this many under one loss, a fit that has not settled is held anyway."""
+SETTLED = 0.05
+CONVERGED = 3e-4
+"""Root mean square steps in the linear predictor. The error after a Newton step is its square."""
+MAX_HALVINGS = 10
+"""A thousandth of a step that still does harm is lost in rounding, and is taken."""
+SEPARATED = 1e7
+"""The growth in a coefficient's variance when the means of its samples are within 1e-7 of their
+bound. No finite number of samples supports that, unless a penalty holds it."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Where the iteration ended. `unit` is the mean weight of a sample."""
+
+    training: Training
+    solution: Solution
+    dispersion: Array
+    count: Array
+    unit: Array
+    squared_error: Array
+    status: Array
+    description: Description
+
+
+def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
+    step = samples.reduce(training.step)
+    assert step.description is not None
+    count = step.moments.count
+    unit = ratio(step.weight, count, 1.0)
+    working = WorkingProblem.of(samples, training, step.moments, unit)
+    solution = tuning.solve(working, np.ones(len(count)) if tuning.known_dispersion else None)
+    first = Estimate(
+        training=replace(training, coefficients=coefficients_of(solution)),
+        solution=solution,
+        dispersion=ratio(solution.rss, solution.df_residual),
+        count=count,
+        unit=unit,
+        squared_error=solution.rss * unit,
+        status=working.problem.status,
+        description=step.description,
+    )
+    if training.family.least_squares or (first.status != Status.OK).all():
+        return first
+    return _iterate(samples, first, tuning, step.moments)
+
+
+@dataclass(frozen=True)
+class _Point:
+    """Coefficients, and their `penalty_gradient`.
+
+    Both are linear along a step, so the objective is known exactly wherever the step is cut.
+    """
+
+    coefficients: Array
+    penalty_gradient: Array
+
+    @classmethod
+    def of(cls, solution: Solution) -> "_Point":
+        coefficients, gradient = coefficients_of(solution), solution.penalty_gradient
+        unpenalised = coefficients.shape[1] - gradient.shape[1]
+        return cls(coefficients, np.pad(gradient, ((0, 0), (unpenalised, 0))))
+
+    @property
+    def penalty(self) -> Array:
+        return np.vecdot(self.coefficients, self.penalty_gradient)
+
+    def towards(self, other: "_Point", share: Array) -> "_Point":
+        """Each cell's `share` of the way."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _Point(*((1 - share[:, None]) * a + share[:, None] * b for a, b in pairs))
+
+
+@dataclass(frozen=True)
+class _Path:
+    """Where each cell stands, and the last point it accepted. A step that does harm is halved."""
+
+    point: _Point
+    accepted: _Point
+    ceiling: Array
+    halvings: Array
+    comparable: Array
+
+    @classmethod
+    def starting_at(cls, solution: Solution) -> "_Path":
+        point, zeros = _Point.of(solution), np.zeros(len(solution.penalty))
+        return cls(point, point, zeros + np.inf, zeros, zeros > 0)
+
+    def overshot(self, deviance: Array) -> Array:
+        return (deviance + self.point.penalty > self.ceiling) & (self.halvings < MAX_HALVINGS)
+
+    def advance(self, solution: Solution, deviance: Array, held: Array, done: Array) -> "_Path":
+        back, target = self.overshot(deviance), _Point.of(solution)
+        objective = deviance + self.point.penalty
+        # Until a whole step is taken under the final penalty, only a clear rise counts.
+        comparable = held & (self.comparable | (~back & (self.halvings == 0)))
+        slack = np.where(comparable, 1e-7 * abs(objective), 0.1 * abs(objective) + target.penalty)
+        halved = self.point.towards(self.accepted, back / 2)
+        return _Path(
+            halved.towards(target, 1.0 * (~back & ~done)),
+            self.point.towards(self.accepted, 1.0 * back),
+            np.where(back, self.ceiling, objective + slack),
+            np.where(back, self.halvings + 1, 0),
+            comparable,
+        )
+
+
+def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: Moments) -> Estimate:
+    training, solution, count, unit = first.training, first.solution, first.count, first.unit
+    family, ones, status = training.family, np.ones(len(count)), first.status
+    held = np.full(len(count), not (tuning.tunes or family.adapts))
+    path, deadline = _Path.starting_at(solution), TUNING_STEPS * ones
+    dispersion, done = ones, np.zeros(len(count), bool)
+    # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
+    # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
+    controls = Controls(~held, 0.02 * ones, family.loss(np.sqrt(first.dispersion)))
+
+    for number in range(MAX_STEPS):
+        training = replace(training, coefficients=path.point.coefficients, controls=controls)
+        step = samples.reduce(training.step)
+        deviance = step.deviance / unit
+        if not tuning.known_dispersion:
+            pearson = ratio(step.pearson * count, step.exposure * solution.df_residual, 1.0)
+            dispersion = np.where(done, dispersion, pearson + 1e-200)
+
+        working = WorkingProblem.of(samples, training, step.moments, unit)
+        overshot = path.overshot(deviance)
+        solution = _solved(working, tuning, dispersion, solution, held | overshot)
+        if family.separable:
+            separated = _inflation(working.problem, first.solution.spectrum.problem) > SEPARATED
+            status = np.where(
+                (status == Status.OK) & separated & ~overshot, Status.SEPARATED, status
+            )
+
+        # Measured under the first pass's weights too, since separation drives the working
+        # weights of the samples that it moves to zero. There a step is 1, or 30 times the limit
+        # if those samples are a ten-thousandth of all.
+        change = coefficients_of(solution) - path.point.coefficients
+        moved, drift = (
+            _root_mean_square(each, change) / controls.loss.scale
+            for each in (step.moments, first_moments)
+        )
+        means = step.own and type(step.own)(
+            *(ratio(s, step.weight) for s in vars(step.own).values())
+        )
+        frozen = overshot | (status != Status.OK) | (number >= MAX_STEPS // 2)
+        progress = Progress(means, count, count - solution.df_residual, moved, held, frozen)
+        loss, changing = controls.loss.adapted(progress)
+        converged = held & ~overshot & ~changing & (np.maximum(moved, drift / 30) < CONVERGED)
+        # A cell that is done stays where it is, so that it does not depend on its neighbours.
+        if (done := converged | (status != Status.OK)).all():
+            break
+        path = path.advance(solution, deviance, held & ~changing, done)
+        deadline = np.where(changing, np.maximum(number + TUNING_STEPS // 2, deadline), deadline)
+        damping = controls.damping * np.where(overshot, 2, np.where(held & ~done, 0.3, 1))
+        held = (held | ((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing
+        controls = Controls(~held, damping.clip(1e-6, 1), loss)
+
+    return replace(
+        first,
+        training=replace(training, coefficients=coefficients_of(solution)),
+        solution=solution,
+        dispersion=dispersion,
+        squared_error=step.squared_error,
+        status=np.where((status == Status.OK) & ~converged, Status.NOT_CONVERGED, status),
+    )
+
+
+def _solved(
+    working: WorkingProblem, tuning: Tuning, dispersion: Array, last: Solution, frozen: Array
+) -> Solution:
+    """Tuned afresh, but for the `frozen` cells, which keep the `last` prior and penalty."""
+    weights, penalty = last.spectrum.weights, last.penalty
+    if not frozen.all():
+        fresh = tuning.solve(working, dispersion)
+        if not frozen.any():
+            return fresh
+        weights = np.where(frozen[:, None], weights, fresh.spectrum.weights)
+        penalty = np.where(frozen, penalty, fresh.penalty)
+    return Spectrum.of(working.problem, working.training.design.prior, weights).solve(penalty)
+
+
+def _inflation(problem: Problem, first: Problem) -> Array:
+    """The most that an unpenalised coefficient's variance has grown since the first pass."""
+    growth = ratio(squared_norm(problem.whitener), squared_norm(first.whitener))
+    return np.where(problem.culprit >= 0, np.inf, growth.max(-1, initial=0))
+
+
+def _root_mean_square(moments: Moments, coefficients: Array) -> Array:
+    """Of the linear predictor that these coefficients give."""
+    slopes = coefficients[:, 1:]
+    mean = coefficients[:, 0] + np.vecdot(moments.mean[:, :-1], slopes)
+    squares = np.vecdot(np.matvec(moments.cross[:, :-1, :-1], slopes), slopes)
+    return np.sqrt(mean**2 + np.maximum(ratio(squares, moments.weight), 0))

@@ -1,0 +1,113 @@
+"""What a pass over the training data computes in each block, for a scalar response."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from xfda.numerics.blocks import Array, Block, Totals
+from xfda.numerics.engine.coefficients import linear_predictor
+from xfda.numerics.engine.design import Design, States
+from xfda.numerics.families.protocol import Controls, Family, Local, Observed
+from xfda.numerics.moments import Moments
+from xfda.numerics.screening.samples import Tallies, tally
+
+
+@dataclass(frozen=True)
+class Description(Totals):
+    """What the first step also learns of the samples, with the terms' own statistics."""
+
+    tallies: Tallies
+    response: Moments
+    terms: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Step(Totals):
+    """One Newton step's least-squares problem, and weighted sums that judge where it began."""
+
+    moments: Moments
+    weight: Array
+    deviance: Array
+    pearson: Array
+    exposure: Array
+    squared_error: Array
+    own: Totals | None
+    description: Description | None
+
+
+@dataclass(frozen=True)
+class Working:
+    """A block as one Newton step sees it: weighted least squares on the last column of `rows`."""
+
+    rows: Array
+    weights: Array
+    prior_weights: Array
+    error: Array
+    local: Local
+    description: Description | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training samples at given coefficients; without any, at the family's starting values.
+
+    `bulk` is as in `Observed`.
+    """
+
+    design: Design
+    family: Family
+    states: States
+    bulk: Array
+    response_name: str
+    coefficients: Array | None = None
+    controls: Controls | None = None
+
+    def working(self, block: Block) -> Working:
+        design, family, first = self.design, self.family, self.coefficients is None
+        screened = design.screen(block, self.states)
+        weights, tallies = tally(block, screened)
+        used = weights > 0
+        found = design.rows(block, screened, self.states, weights if first else None, spare=1)
+
+        def given(role: str, default: float) -> Any:
+            return np.where(used, block.named[role], 1.0) if role in block.named else default
+
+        rows, offset = found.values, given("offset", 0.0)
+        observed = Observed(
+            given("response", 0), given("trials", 1), given("quantile", 0), self.bulk
+        )
+        response, description = observed.y / np.maximum(observed.trials, 1e-300), None
+        if self.coefficients is None:
+            if not family.is_valid(observed).all():
+                raise ValueError(
+                    f"With family={family.name!r}, {self.response_name!r} must hold "
+                    f"{family.domain}. Correct it, or choose another family."
+                )
+            eta, local = family.start(observed)
+            moments = Moments.of_rows(response[..., None], weights)
+            description = Description(tallies, moments, found.descriptions)
+        else:
+            eta = np.where(used, linear_predictor(rows[..., :-1], self.coefficients) + offset, 0)
+            local = family.local(observed, eta, self.controls)
+        rows[..., -1] = eta - offset + local.score / local.curvature
+        error = response - family.mean(eta)
+        return Working(rows, weights * local.curvature, weights, error, local, description)
+
+    def step(self, block: Block) -> Step:
+        work = self.working(block)
+        local, own = work.local, work.local.own
+
+        def total(values: Array | float) -> Array:
+            return (work.prior_weights * values).sum(-1)
+
+        return Step(
+            moments=Moments.of_rows(work.rows, work.weights),
+            weight=total(1.0),
+            deviance=total(local.deviance),
+            pearson=total(local.pearson),
+            exposure=total(local.exposure),
+            squared_error=total(work.error**2),
+            own=own and replace(own, **{f.name: total(getattr(own, f.name)) for f in fields(own)}),
+            description=work.description,
+        )

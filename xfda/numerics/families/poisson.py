@@ -1,0 +1,36 @@
+"""Counts, with a log link and an estimated dispersion."""
+
+import numpy as np
+import scipy
+
+from xfda.numerics.blocks import Array
+from xfda.numerics.families.protocol import Controls, Family, Forecast, Local, Observed
+
+LARGEST_ETA = 200.0
+"""A step may overshoot this far and its squares still not overflow."""
+
+
+class Poisson(Family):
+    name, link, separable = "poisson", "log", True
+    domain = "counts of 0 or more"
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, LARGEST_ETA))
+
+    def is_valid(self, observed: Observed) -> Array:
+        return observed.y >= 0
+
+    def start(self, observed: Observed) -> tuple[Array, Local]:
+        eta = np.log(observed.y + 0.5)
+        return eta, self.local(observed, eta, None)
+
+    def local(self, observed: Observed, eta: Array, controls: Controls | None) -> Local:
+        y, mean = observed.y, np.maximum(self.mean(eta), 1e-12)
+        deviance = 2 * (scipy.special.xlogy(y, y / mean) - y + mean)
+        return Local(deviance, y - mean, mean, (y - mean) ** 2 / mean)
+
+    def interval(self, forecast: Forecast, confidence: float) -> tuple[Array, Array]:
+        """From the negative binomial distribution with the same mean and variance."""
+        mean = self.mean(forecast.eta)
+        success = 1 / np.maximum(forecast.dispersion + mean * forecast.variance, 1 + 1e-6)
+        return scipy.stats.nbinom.interval(confidence, mean * success / (1 - success), success)

@@ -1,0 +1,130 @@
+"""Sums within clusters that merge across blocks."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from xfda.numerics.arrays import FEW_COLUMNS
+from xfda.numerics.blocks import Array
+
+Summary = Callable[..., Any]
+"""Reduces (..., clusters, k) arrays over their clusters, to a statistic that merges."""
+
+
+@dataclass(frozen=True)
+class Members:
+    """Rows grouped by their labels. Sums replace the rows' axis by one for the `labels`."""
+
+    labels: Array
+    first: Array
+    groups: Array
+
+    @classmethod
+    def of(cls, labels: Array) -> "Members":
+        return cls(*np.unique(labels, return_index=True, return_inverse=True))
+
+    def total(self, values: Array) -> Array:
+        """Of (..., rows, k)."""
+        if values.shape[-1] > 1 and values.strides[-1] > values.strides[-2]:
+            return self._by_column(np.moveaxis(values, -1, 0), range(values.shape[-1]))
+        rows = np.moveaxis(values, -2, 0)
+        sums = self._indicators @ rows.reshape(len(rows), math.prod(rows.shape[1:]))
+        return np.moveaxis(sums.reshape(len(sums), *rows.shape[1:]), 0, -2)
+
+    def products(self, rows: Array) -> Array:
+        """Each group's cross-products of (..., rows, k), as (..., groups, k²)."""
+        size = rows.shape[-1]
+        if 0 < size <= FEW_COLUMNS:
+            i, j = np.tril_indices(size)
+            pairs = (rows[..., a] * rows[..., b] for a, b in zip(i, j, strict=True))
+            places = np.zeros((size, size), int)
+            places[i, j] = places[j, i] = np.arange(len(i))
+            return self._by_column(pairs, places.ravel())
+        counts, order = np.bincount(self.groups), np.argsort(self.groups, kind="stable")
+        products = np.empty((*rows.shape[:-2], len(counts), size, size))
+        for count in np.unique(counts):
+            (groups,) = np.nonzero(counts == count)
+            own = rows.take(order[counts.cumsum()[groups, None] - count + np.arange(count)], -2)
+            products[..., groups, :, :] = own.mT @ own
+        return products.reshape(*products.shape[:-2], size**2)
+
+    def _by_column(self, columns: Iterable[Array], chosen: Iterable[int]) -> Array:
+        """The totals of some (..., rows) columns, each staying whole in memory as it came."""
+        totals = [np.moveaxis(self.total(column[..., None])[..., 0], -1, 0) for column in columns]
+        return np.moveaxis(np.stack([totals[k] for k in chosen]), (0, 1), (-1, -2))
+
+    @cached_property
+    def _indicators(self) -> Any:
+        count = len(self.groups)
+        entries = np.ones(count), (self.groups, np.arange(count))
+        return scipy.sparse.csr_array(entries, (len(self.labels), count))
+
+
+@dataclass(frozen=True)
+class PartialSums:
+    """(..., clusters, k) sums over `counts` of the clusters' `sizes` samples."""
+
+    labels: Array
+    counts: Array
+    sizes: Array
+    sums: Sequence[Array]
+
+    def subset(self, chosen: Array) -> "PartialSums":
+        if chosen.all():
+            return self
+        (at,) = np.nonzero(chosen)
+        if len(at) and at[-1] - at[0] == len(at) - 1:
+            # A slice copies nothing.
+            at = slice(at[0], at[-1] + 1)  # type: ignore[assignment]
+        sums = [each[..., at, :] for each in self.sums]
+        return PartialSums(self.labels[at], self.counts[at], self.sizes[at], sums)
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    """A summary of the clusters that are complete, and the sums of those that are not.
+
+    Memory therefore follows the clusters that straddle blocks, not all of them.
+    """
+
+    summarise: Summary
+    closed: Any
+    pending: tuple[PartialSums, ...]
+
+    @classmethod
+    def of(cls, part: PartialSums, summarise: Summary) -> "ClusterSums":
+        complete = part.counts == part.sizes
+        closed = summarise(*part.subset(complete).sums)
+        return cls(summarise, closed, () if complete.all() else (part.subset(~complete),))
+
+    def merge(self, other: "ClusterSums") -> "ClusterSums":
+        merged = ClusterSums(
+            self.summarise, self.closed.merge(other.closed), self.pending + other.pending
+        )
+        # Compacting only once the list has doubled keeps scattered clusters from costing n².
+        lengths = [len(part.labels) for part in merged.pending]
+        return merged._compacted() if lengths and sum(lengths) >= 2 * lengths[0] else merged
+
+    def total(self) -> Any:
+        """The summary of all clusters, once every block is merged."""
+        return (self._compacted() if self.pending else self).closed
+
+    def _compacted(self) -> "ClusterSums":
+        parts = self.pending
+        members = Members.of(np.concatenate([part.labels for part in parts]))
+        joined = PartialSums(
+            members.labels,
+            np.bincount(members.groups, np.concatenate([part.counts for part in parts])),
+            np.concatenate([part.sizes for part in parts])[members.first],
+            [
+                members.total(np.concatenate(arrays, axis=-2))
+                for arrays in zip(*(part.sums for part in parts), strict=True)
+            ],
+        )
+        found = ClusterSums.of(joined, self.summarise)
+        return ClusterSums(self.summarise, self.closed.merge(found.closed), found.pending)

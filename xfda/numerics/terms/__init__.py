@@ -1,0 +1,1 @@
+"""The terms of a regression. `protocol` says what a term is; each other file has one kind."""

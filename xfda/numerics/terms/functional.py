@@ -1,0 +1,188 @@
+"""A curve's part in a scalar response: Σ_t w(t) F(t, X(t))."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from xfda.kernels import Gaussian, Kernel, Linear
+from xfda.numerics.arrays import ratio, slices
+from xfda.numerics.bases.curves import CurveBasis, FunctionSums, curve_basis, value_scaling
+from xfda.numerics.blocks import Array, Totals
+from xfda.numerics.engine.priors import TensorPrior
+from xfda.numerics.inference.surfaces import Surface
+from xfda.numerics.records import private
+from xfda.numerics.saved import saved
+from xfda.numerics.screening.extent import Extent
+from xfda.numerics.screening.samples import Curves
+from xfda.numerics.terms.protocol import CurveState, CurveTerm
+
+saved("gaussian_kernel")(Gaussian)
+saved("linear_kernel")(Linear)
+
+Weighting = Literal["trapezoid", "given", "observed"]
+"""The weights w: the grid's own, those in a second input, or 1 wherever the curve has a value."""
+
+
+@dataclass(frozen=True)
+class FunctionalState(CurveState):
+    scaling: Array = private("centre and scale of the values", "pair")
+    support: Array = private("range of the training curves", "point", "pair", use="report")
+    weights: Array = private("mean weight of each point", "point", use="report")
+    means: Array = private("means of the functions of the value", "point", "function", use="report")
+    clipped: Array = private("shares of values beyond their range", "point", "pair", use="report")
+
+
+@dataclass(frozen=True)
+class _Range:
+    """The lowest and highest value at each grid point."""
+
+    low: Array
+    high: Array
+
+    def merge(self, other: "_Range") -> "_Range":
+        return _Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+@dataclass(frozen=True)
+class _Description(Totals):
+    weight: Array
+    sums: FunctionSums
+    range: _Range
+
+
+@saved("functional")
+@dataclass(frozen=True, kw_only=True)
+class Functional(CurveTerm):
+    """F is a combination of the `basis`, per unit of the domain [0, 1].
+
+    Attributes
+    ----------
+    length
+        Of the domain, in the units of given weights.
+    ragged
+        Whether the weights differ between samples.
+    centred
+        Whether an intercept absorbs any F that is a function of t alone, as it cannot if `ragged`.
+    """
+
+    kernel: Kernel
+    basis: CurveBasis
+    length: float
+    centred: bool
+    ragged: bool = False
+    weighting: Weighting = "trapezoid"
+
+    State: ClassVar[type] = FunctionalState
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    @property
+    def prior(self) -> tuple[TensorPrior, ...]:
+        return tuple(part.prior for part in self.basis.parts)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return super().sizes | {"pair": 2, "function": self.basis.n_functions}
+
+    def formula(self) -> str:
+        sign = "∫" if self.weighting == "trapezoid" else "Σ"
+        return sign + (f"β·{self.name}" if isinstance(self.kernel, Linear) else f"F({self.name})")
+
+    def covering(self, value_range: float) -> "Functional":
+        """With a basis for values that span this range."""
+        basis = curve_basis(self.kernel, self.rule.domain, self.name, self.centred, value_range)
+        return replace(self, basis=basis)
+
+    def spans(self) -> tuple[Array, Array]:
+        return self.basis.spans()
+
+    def read(self, values: Sequence[Array]) -> Curves:
+        curves = values[0]
+        if self.weighting == "trapezoid":
+            return Curves(curves)
+        if self.weighting == "observed":
+            # A curve without any value lacks all of its domain.
+            seen = ~np.isnan(curves)
+            return Curves(curves, (seen | ~seen.any(-1, keepdims=True)) / self.length)
+        weights = values[1] if self.ragged else values[1][:, :1]
+        if (unknown := np.isnan(weights)).any():
+            if (unknown & ~np.isnan(curves)).any():
+                raise ValueError(
+                    f"The grid_weights of {self.name!r} are NaN where it has values. Use fillna(0) "
+                    "to leave those points out."
+                )
+            weights = np.where(unknown, unknown.all(-1, keepdims=True), weights)
+        read = curves if weights.all() else np.where(weights > 0, curves, np.nan)
+        return Curves(read, weights / self.length)
+
+    def learn(self, extent: Extent) -> FunctionalState:
+        """The rest comes with `described`."""
+        scaling, later = value_scaling(self.kernel, extent, self.centred), extent.fences[:, :0]
+        return FunctionalState(extent.fences, extent.mean_curve, scaling, *[later] * 4)
+
+    def write_features(
+        self,
+        curves: Curves,
+        filled: Array,
+        state: FunctionalState,
+        out: Array,
+        weights: Array | None,
+    ) -> _Description | None:
+        live = ~np.isnan(state.mean_curve[:, None])
+        live = live[:1] if live.all() else live
+        if self.ragged and not live.all():
+            # F is smooth, so it goes on where a new curve is longer than all before it.
+            live = live | ~np.isnan(curves.values)
+        quadrature = (self.rule.domain.weights if curves.weights is None else curves.weights) * live
+        sums = self.basis.features(filled, state.scaling, quadrature, out, weights)
+        if weights is None:
+            return None
+        read = (weights > 0)[..., None] & (quadrature > 0 if self.ragged else True)
+        where = True if read.all() else read
+        low = filled.min(1, initial=np.inf, where=where)
+        high = filled.max(1, initial=-np.inf, where=where)
+        return _Description(weights.sum(-1), sums, _Range(low, high))
+
+    def described(self, state: FunctionalState, statistic: _Description) -> FunctionalState:
+        sums, bounds = statistic.sums, statistic.range
+        support = np.stack([bounds.low, bounds.high], axis=-1)
+        return replace(
+            state,
+            support=np.where(sums.weight[..., None] > 0, support, np.nan),
+            weights=ratio(sums.weight, statistic.weight[:, None]),
+            means=ratio(sums.functions, sums.weight[..., None]),
+            clipped=ratio(sums.clipped, sums.weight[..., None]),
+        )
+
+    def mean_features(self, state: FunctionalState) -> Array:
+        """(cells, size), over the training samples."""
+        sums = state.means * state.weights[..., None]
+        parts = zip(self.basis.parts, self._functions, strict=True)
+        blocks = [sums[..., own].mT @ part.grid.functions for part, own in parts]
+        return np.concatenate([block.reshape(len(sums), -1) for block in blocks], axis=1)
+
+    def effect(self, state: FunctionalState, values: Array, *, centred: bool) -> Surface:
+        """F at each point and value, if `centred` less its mean there. `state` is of one cell."""
+        z = (values - state.scaling[0, 0]) / state.scaling[0, 1]
+        functions = np.stack([function.copy() for function in self.basis.functions(z)], axis=-1)
+        return self._surface(functions - centred * state.means[0, :, None])
+
+    def slope(self, state: FunctionalState) -> Surface:
+        """dF/dx at each point, averaged over the training curves of one cell."""
+        derivatives = [
+            part.values.mean_derivatives(state.means[0, :, own], state.clipped[0])
+            for part, own in zip(self.basis.parts, self._functions, strict=True)
+        ]
+        return self._surface(np.concatenate(derivatives, axis=-1)[:, None] / state.scaling[0, 1])
+
+    @property
+    def _functions(self) -> list[slice]:
+        return slices([part.values.size for part in self.basis.parts])
+
+    def _surface(self, across: Array) -> Surface:
+        along = tuple((part.values.size, part.grid.functions) for part in self.basis.parts)
+        return Surface(across, along)
