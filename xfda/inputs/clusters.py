@@ -1,7 +1,7 @@
-"""Groups of samples whose errors may be correlated: the user's clusters, or runs of dates."""
+"""Groups of samples whose errors may be correlated: clusters, runs of dates, a panel's dims."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,35 @@ MIN_DATES = 12
 """Fewer dates than this make too few runs, and are taken as independent."""
 
 
+COUNTED_TIMES = ("year", "decade")
+"""Coordinates of these names, as `fold` makes them, are time axes though they hold numbers."""
+
+
+def groupings(
+    inputs: Sequence[Named],
+    samples: Mapping[Hashable, int],
+    cluster: Named | None,
+    used: Callable[[], xr.Variable | None],
+) -> tuple[str | None, list[xr.Variable]]:
+    """The name of any time axis that is cut into runs, and the codes of each grouping.
+
+    `used` reads which samples have a weight, if that is needed.
+    """
+    if cluster is not None:
+        codes = group_codes(cluster, samples)
+        if not codes.values.any():
+            raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
+        return None, [codes]
+    found = {dim: xr.Variable(dim, np.arange(size)) for dim, size in samples.items() if size > 1}
+    found = found if len(found) > 1 else {}
+    dates = date_coordinate(inputs, samples)
+    if dates is None or (runs := date_runs(dates, used())) is None:
+        return None, list(found.values())
+    return dates.name, list((found | {dates.dims[0]: runs}).values())
+
+
 def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
-    """0, 1, 2, ... for each distinct label."""
+    """0, 1, 2, ... for the distinct labels, in their own order."""
     labels = item.array.variable
     first = labels.isel({dim: 0 for dim in labels.dims if dim not in sample_dims})
     if not first.dims or not (first.dims == labels.dims or first.broadcast_equals(labels)):
@@ -28,21 +55,23 @@ def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
             f"{item.name!r} labels groups of samples, so it must vary along {list(sample_dims)} "
             "and be the same in every cell. Fit the cells one by one if it is not."
         )
-    codes, _ = pd.factorize(first.values.ravel())
+    codes, _ = pd.factorize(first.values.ravel(), sort=True)
     if (codes < 0).any():
         raise ValueError(f"{item.name!r} has missing labels. Label those samples, or drop them.")
     return xr.Variable(first.dims, codes.reshape(first.shape))
 
 
 def date_coordinate(inputs: Sequence[Named], sample_dims: Iterable[Hashable]) -> Named | None:
-    """The first coordinate of dates along a sample dim, the dim's own labels before any other."""
-    for dim in sample_dims:
-        for item in inputs:
-            coords = item.array.coords.variables
-            for name in sorted(coords, key=lambda name: name != dim):
-                if coords[name].dims == (dim,) and is_dates(coords[name]):
-                    return Named(str(name), item.array[name], None)
-    return None
+    """The first time axis along a sample dim: dates before years, a dim's own before any other."""
+    found = [
+        Named(str(name), item.array[name], None)
+        for dim in sample_dims
+        for item in inputs
+        for name, labels in sorted(item.array.coords.variables.items(), key=lambda c: c[0] != dim)
+        if labels.dims == (dim,)
+        and (is_dates(labels) or (name in COUNTED_TIMES and labels.dtype.kind in "iuf"))
+    ]
+    return min(found, key=lambda each: each.array.dtype.kind in "iuf", default=None)
 
 
 def date_runs(dates: Named, used: xr.Variable | None) -> xr.Variable | None:
@@ -79,7 +108,11 @@ def subsample_fields(samples: Mapping[Hashable, int]) -> list[Field]:
     return [Field("stands_for", xr.Variable(dim, counts), prepare=Numbers("subsample"))]
 
 
-def cluster_fields(codes: xr.Variable, n_samples: int) -> list[Field]:
+def cluster_fields(groupings: Sequence[xr.Variable], n_samples: int) -> list[Field]:
     """Each sample's cluster, and that cluster's size, by which a pass knows it is complete."""
-    sizes = np.bincount(codes.values.ravel()) * (n_samples // codes.size)
-    return [Field("cluster", codes), Field("cluster_size", codes.copy(data=sizes[codes.values]))]
+    fields = []
+    for number, codes in enumerate(groupings):
+        sizes = np.bincount(codes.values.ravel()) * (n_samples // codes.size)
+        size = codes.copy(data=sizes[codes.values])
+        fields += [Field(f"cluster_{number}", codes), Field(f"cluster_size_{number}", size)]
+    return fields

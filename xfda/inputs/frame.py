@@ -2,25 +2,21 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from xfda.chunked import Table
 from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
-from xfda.inputs.clusters import (
-    cluster_fields,
-    date_coordinate,
-    date_runs,
-    group_codes,
-    subsample_fields,
-)
+from xfda.inputs.clusters import cluster_fields, groupings, subsample_fields
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import is_categorical, numeric
 from xfda.inputs.variables import Variable, categorical_variable
 from xfda.numerics.engine.design import INTERCEPT
+from xfda.numerics.inference.dependence import Dependence
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ class Frame:
     formula: Formula
     table: Table
     coords: xr.Coordinates
-    n_clusters: int = 0
+    dependence: Dependence = field(default_factory=Dependence)
 
     def cell_labels(self) -> xr.DataArray:
         """An array of nothing over the cells, with their labels."""
@@ -111,7 +107,7 @@ def build_frame(
 ) -> Frame:
     """Check and line up a model's inputs.
 
-    With `robust`, samples that are dates and have no clusters are grouped into runs.
+    With `robust`, the samples are also grouped by how their errors may be correlated.
     """
     extras = extras or {}
     modelled = [*predictors, *([] if response is None else [response])]
@@ -159,15 +155,20 @@ def build_frame(
     fields += [roles[role].field(given[role], role) for role in given if role != "cluster"]
 
     table = Table(tuple(fields), cells, samples)
-    serial, codes = _clusters(table, items, given, robust)
-    extra = subsample_fields(samples) if robust else []
-    extra = extra if codes is None else cluster_fields(codes, table.n_samples)
+    if "cluster" in given and not robust:
+        raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
+    weighed = partial(_used_samples, None, given.get("weights"))
+    serial, codes = (
+        groupings(items, samples, given.get("cluster"), weighed) if robust else (None, [])
+    )
+    extra = cluster_fields(codes, table.n_samples)
+    extra += subsample_fields(samples) if robust and len(codes) != 1 else []
     ordered = tuple(variable for variable, _ in pairs)
     return Frame(
         Formula(outcome, ordered, tuple(samples), intercept, roles, serial),
         table.with_fields(*extra),
         coordinates([items[lead], *items], table.sizes),
-        0 if codes is None else int(codes.max()) + 1,
+        Dependence(tuple(int(each.max()) + 1 for each in codes), "cluster" in given, robust),
     )
 
 
@@ -217,23 +218,3 @@ def _used_samples(response: Named | None, weights: Named | None) -> xr.Variable 
     if weights is not None:
         masks.append(numeric(weights).to_base_variable().compute() > 0)
     return masks[0] & masks[-1] if masks else None
-
-
-def _clusters(
-    table: Table, items: Sequence[Named], given: Mapping[str, Named], robust: bool
-) -> tuple[str | None, xr.Variable | None]:
-    cluster = given.get("cluster")
-    if cluster is not None:
-        if not robust:
-            raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
-        groups = group_codes(cluster, table.samples)
-        if not groups.values.any():
-            raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
-        return None, groups
-    dates = date_coordinate(items, table.samples) if robust else None
-    if (
-        dates is None
-        or (codes := date_runs(dates, _used_samples(None, given.get("weights")))) is None
-    ):
-        return None, None
-    return dates.name, codes

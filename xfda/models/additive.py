@@ -26,6 +26,7 @@ from xfda.numerics.additive.fitting import AdditiveModel, ValueRanges
 from xfda.numerics.bases.curves import MAX_FEATURES, has_value_scale
 from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.terms.functional import Functional
 from xfda.results.format import Contents
@@ -226,11 +227,11 @@ class Additive(Regression):
 
     @classmethod
     def model_of(
-        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, n_clusters: int | None
+        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, dependence: Dependence
     ) -> AdditiveModel:
         design, family = design_of(formula, options), FAMILIES[options["family"]]
         trials, name = "trials" in formula.extras, formula.variables[0].name
-        return AdditiveModel(design, n_clusters, family, options["lam"], trials, n_samples, name)
+        return AdditiveModel(design, dependence, family, options["lam"], trials, n_samples, name)
 
     @classmethod
     def prepared(

@@ -20,6 +20,7 @@ from xfda.models.coefficients import coefficient_limits
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.concurrent import prediction
 from xfda.numerics.concurrent.fitting import ConcurrentModel
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.results.labels import Along, Entry, divide_units
 from xfda.results.summary import typical
@@ -123,12 +124,12 @@ class Concurrent(Regression):
 
     @classmethod
     def model_of(
-        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, n_clusters: int | None
+        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, dependence: Dependence
     ) -> ConcurrentModel:
         curves = tuple(each.name for each in formula.curves)
         settings = (options[name] for name in ("lam", "varying", "smooth", "gls"))
         design, domain = design_of(formula, options), formula.grids[0].domain
-        return ConcurrentModel(design, n_clusters, domain, curves, *settings)
+        return ConcurrentModel(design, dependence, domain, curves, *settings)
 
     @classmethod
     def prepared(

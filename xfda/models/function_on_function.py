@@ -21,6 +21,7 @@ from xfda.models.regression import Regression, design_of
 from xfda.numerics.function_on_function import prediction
 from xfda.numerics.function_on_function.fitting import CurveModel
 from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import GapRule
@@ -185,12 +186,12 @@ class FunctionOnFunction(Regression):
 
     @classmethod
     def model_of(
-        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, n_clusters: int | None
+        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, dependence: Dependence
     ) -> CurveModel:
         domain = formula.grids[0].domain
         design = design_of(formula, options, GapRule(domain, options["max_missing"]))
         surfaces = Surfaces(design, domain, options["basis"], options["stationary"])
-        return CurveModel(design, n_clusters, surfaces, options["lam"])
+        return CurveModel(design, dependence, surfaces, options["lam"])
 
     @classmethod
     def prepared(cls, frame: Frame, model: CurveModel, given: Any) -> tuple[Frame, CurveModel]:

@@ -20,6 +20,7 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.model import Model
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Evaluated, Interval
 from xfda.numerics.records import Use
 from xfda.numerics.screening.samples import GapRule
@@ -60,13 +61,13 @@ class Regression(ABC):
     def __init__(self, fit: Fit) -> None:
         assert fit.formula.response is not None
         self.fit, self.formula, self.response = fit, fit.formula, fit.formula.response
-        self.model: Model = self.model_of(fit.formula, fit.options, 0, None)
+        self.model: Model = self.model_of(fit.formula, fit.options, 0, Dependence())
         self.kept = _kept(fit.formula)
 
     @classmethod
     @abstractmethod
     def model_of(
-        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, n_clusters: int | None
+        cls, formula: Formula, options: Mapping[str, Any], n_samples: int, dependence: Dependence
     ) -> Model: ...
 
     @abstractmethod
@@ -78,13 +79,14 @@ class Regression(ABC):
         """For the summary."""
 
     @classmethod
-    def estimate(cls, request: Request, compute: bool) -> xr.Dataset:
+    def estimate(cls, request: Request, compute: bool = True, errors: bool = True) -> xr.Dataset:
+        """Without `errors`, they are the model's own, which cost no pass."""
         with single_threaded_blas():
             frame, declarations, terms = request.resolved(cls.most_features)
-            formula, robust = frame.formula, request.options["se"] == "robust"
+            formula, dependence = frame.formula, frame.dependence
             options = {**request.options, **cls.defaults(formula), "terms": terms}
-            n_clusters = frame.n_clusters if robust else None
-            model = cls.model_of(formula, options, frame.table.n_samples, n_clusters)
+            dependence = replace(dependence, robust=dependence.robust and errors)
+            model = cls.model_of(formula, options, frame.table.n_samples, dependence)
             frame, model = cls.prepared(frame, model, request.given)
         options |= {"declarations": declarations, "terms": model.design.terms}
         contents = cls.contents(formula, model, options)
@@ -122,7 +124,7 @@ class Regression(ABC):
         return Contents(cls.name, entries, labels, options)
 
     def request(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> Request:
-        """For the same model on the named variables, tuned afresh, with the cheapest errors."""
+        """For the same model on the named variables, tuned afresh."""
         formula, grid = self.formula, self.response.grid
         data = {**data, **{each.name: self.fit.dataset[name] for name, each in self.kept.items()}}
 
@@ -133,7 +135,7 @@ class Regression(ABC):
         extras = {
             role: found(v.name)
             for role, v in formula.extras.items()
-            if role in ("offset", "trials")
+            if role in ("offset", "trials", "cluster") and v.name in data
         }
         return Request(
             Input(y, grid and Grid.of(y, grid.dim, grid.period)),
@@ -141,7 +143,7 @@ class Regression(ABC):
             formula.sample_dims,
             formula.intercept,
             {**extras, "weights": Named("weights", weights, None)},
-            {**self.fit.options, "se": "model"},
+            self.fit.options,
         )
 
     def record(self, *uses: Use) -> Any:

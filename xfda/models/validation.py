@@ -59,16 +59,18 @@ def cross_validate(
     ]
     items = find_variables([*formula.variables, *extras], data)
     arrays = {item.name: item.array.rename(item.name) for item in items}
-    if groups is None and "cluster" in formula.extras:
-        groups = formula.extras["cluster"].name
+    cluster = formula.extras["cluster"].name if "cluster" in formula.extras else None
+    groups = cluster if groups is None else groups
     labels = look_up(groups, [data]) if isinstance(groups, str) else groups
+    if cluster is not None and labels is not None:
+        arrays[cluster] = data.get(cluster, labels)
     fold = _folds(items[0], formula.sample_dims, labels, folds, np.random.default_rng(rng))
     weights = arrays[formula.extras["weights"].name] if "weights" in formula.extras else 1.0
 
     result = xr.Dataset()
     for number in range(folds):
         try:
-            refit = model.estimate(model.request(arrays, weights * (fold != number)), True)
+            refit = model.estimate(model.request(arrays, weights * (fold != number)), errors=False)
             found = xr.Dataset(
                 {"prediction": predict(refit, data), "residual": residuals(refit, data)}
             )

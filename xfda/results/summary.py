@@ -108,6 +108,9 @@ def errors_used(fit: Fit) -> str:
         return "model-based: independent samples of equal variance"
     if "cluster" in formula.extras:
         return f"robust, clustered by {formula.extras['cluster'].name} ({count} clusters)"
+    if len(formula.sample_dims) > 1:
+        dims = " and ".join(map(str, formula.sample_dims))
+        return f"robust to correlation along {dims}, where the data shows it ({count} groups)"
     if formula.serial:
         return f"robust to serial correlation along {formula.serial} ({count} runs of dates)"
     return "robust to unequal variances"

@@ -14,7 +14,9 @@ from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.covariance import Covariance
-from xfda.numerics.inference.sandwich import Sandwich, Scores
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.meat import Scores, Scoring
+from xfda.numerics.inference.sandwich import sandwich
 from xfda.numerics.inference.term_tests import N_DIRECTIONS, leading
 
 
@@ -29,9 +31,8 @@ class Errors:
     p_values: Array
 
 
-def errors_of(samples: Samples, fit: Estimate, reported: Array, n_clusters: int | None) -> Errors:
-    """`reported` (cells, terms, coefficients) gives `coef`. `n_clusters` is as in `Sandwich`, or
-    None for model-based errors."""
+def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Dependence) -> Errors:
+    """`reported` (cells, terms, coefficients) gives `coef`."""
     solution, design, training = fit.solution, fit.training.design, fit.training
     assert training.coefficients is not None
     problem, df = solution.spectrum.problem, np.maximum(solution.df_residual, 1e-3)
@@ -39,7 +40,7 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, n_clusters: int 
     basis, tested = whitening.basis, problem.features @ directions
     size, n_reported = basis.shape[2], reported.shape[1]
 
-    if n_clusters is None:
+    if not dependence.robust:
         present = np.hstack([1 - whitening.shrinkage, (tested**2).sum(1) > 0.5])
         meat = (fit.dispersion[:, None] * present)[..., None] * np.eye(present.shape[1])
         coef_df, test_df = np.repeat(df[:, None], n_reported, axis=1), None
@@ -50,7 +51,7 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, n_clusters: int 
         contrasts[:, :size, :n_reported] = (reported @ basis).mT
         contrasts[:, size:, n_reported:] = np.eye(tested.shape[2])
         scores = partial(_scores, training, fit.unit, np.concatenate(columns, axis=2))
-        found = Sandwich(scores, contrasts, size, n_clusters).run(samples, fit.dispersion, df)
+        found = sandwich(samples, Scoring(scores, contrasts, size), dependence, fit.dispersion, df)
         coef_df, test_df = np.split(found.contrast_df, [n_reported], axis=1)
         meat, mean_df, count = found.meat, found.df, found.n_clusters
 

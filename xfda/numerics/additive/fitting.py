@@ -106,7 +106,7 @@ class AdditiveModel(Model):
         assert training.coefficients is not None
         states = design.described(training.states, found.description.terms)
         reported = _reported(design, states, samples.n_cells)
-        errors = errors_of(samples, found, reported, self.n_clusters)
+        errors = errors_of(samples, found, reported, self.dependence)
         coef_cov = errors.covariance.between(reported, design.prior)
         unknown = np.isnan(errors.coef_df)
         coef_cov = np.where(unknown[..., None] | unknown[:, None], np.nan, coef_cov)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.arrays import cross_products, transformed
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.columns import centred_columns, combine, residuals_of
 from xfda.numerics.concurrent.joint import Joint
@@ -15,7 +15,9 @@ from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
-from xfda.numerics.inference.sandwich import Sandwich, Scores
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.meat import Products, Scores, Scoring
+from xfda.numerics.inference.sandwich import sandwich
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,16 @@ class Coupling:
     level: Array
 
 
-@dataclass(frozen=True)
-class _Products(Totals):
-    """Of how the clusters move the estimates: `near_products`, and if coupled, at each point."""
-
-    near: Array
-    joint: Array | None
-
-
 def errors_of(
     samples: Samples,
     fit: Pointwise,
     coupling: Coupling | None,
     unit: Array,
     n_terms: int,
-    n_clusters: int | None,
+    dependence: Dependence,
 ) -> Errors:
-    """For the first `n_terms` columns. `n_clusters` is as in `Sandwich`; None for the model's own
-    errors, which are equal among samples, and independent but for any Markov chain."""
+    """For the first `n_terms` columns. The model's own errors are equal among samples, and
+    independent but for any Markov chain."""
     whitener, variance = fit.whitener(), fit.variance[..., None, None]
     basis = transformed(uncentring(np.moveaxis(fit.centre[:-1], 0, -1), fit.intercept), whitener)
     size, bias = basis.shape[-1], 0.0
@@ -71,7 +65,7 @@ def errors_of(
     centre = None if coupling is None else np.moveaxis(coupling.centre, 0, -1)
     raw = None if centre is None else uncentring(centre, fit.intercept)
 
-    if n_clusters is None:
+    if not dependence.robust:
         meat = np.moveaxis(np.multiply.outer(np.eye(size), fit.variance), (0, 1), (-2, -1)) - bias
         near = np.zeros((len(unit), n_terms, fit.df.shape[1], 1 + N_NEIGHBOURS))
         coef_df, df, count = np.repeat(fit.df[..., None], n_terms, axis=-1), fit.df, fit.count
@@ -79,9 +73,9 @@ def errors_of(
     else:
         scores = partial(_scores, fit, np.moveaxis(whitener, (-1, -2), (0, 1)), coupling, unit)
         summarise = partial(_summarise, None if raw is None else raw[..., :n_terms, :].mT)
-        sandwich = Sandwich(scores, basis[..., :n_terms, :].mT, size, n_clusters, summarise)
-        found = sandwich.run(samples, fit.variance, fit.df)
-        meat, near, joint = found.meat, found.own.near, found.own.joint
+        scoring = Scoring(scores, basis[..., :n_terms, :].mT, size, summarise)
+        found = sandwich(samples, scoring, dependence, fit.variance, fit.df)
+        meat, near, joint = found.meat, found.own.near, found.own.matrix
         coef_df, df, count = found.contrast_df, found.df, found.n_clusters
         if raw is not None and found.unseen.any():
             centred = np.linalg.inv(raw) @ basis
@@ -89,8 +83,11 @@ def errors_of(
 
     covariance = pointwise = Covariance.dense(meat, basis)
     if coupling is not None and raw is not None:
-        robust = n_clusters is not None
-        band = coupling.joint.bias_covariance() if robust else coupling.factor.inverse_band()
+        band = (
+            coupling.joint.bias_covariance()
+            if dependence.robust
+            else coupling.factor.inverse_band()
+        )
         blocks = [coupling.joint.blocks(band, lag) for lag in range(1 + N_NEIGHBOURS)]
         own = raw[..., :n_terms, :]
         near = near + np.stack([np.vecdot(own @ each, own).mT for each in blocks], axis=-1)
@@ -134,8 +131,8 @@ def _joint_moves(
     return np.ascontiguousarray(moves).transpose(1, 3, 2, 0)
 
 
-def _summarise(raw: Array | None, moves: Array, joint: Array | None = None) -> _Products:
+def _summarise(raw: Array | None, moves: Array, joint: Array | None = None) -> Products:
     if raw is None or joint is None:
-        return _Products(near_products(moves.transpose(0, 3, 2, 1)), None)
+        return Products(near_products(moves.transpose(0, 3, 2, 1)), None)
     near = near_products(transformed(joint, raw).transpose(0, 3, 2, 1))
-    return _Products(near, cross_products(joint))
+    return Products(near, cross_products(joint))

@@ -129,7 +129,7 @@ class ConcurrentModel(Model):
         else:
             slopes, edf = fit.ridge(penalties)
             coef, debiased = fit.with_intercept(slopes), fit.with_intercept(fit.slopes)
-        errors = errors_of(samples, fit, coupling, unit, n_terms, self.n_clusters)
+        errors = errors_of(samples, fit, coupling, unit, n_terms, self.dependence)
         variances = errors.covariance.variances()[..., :n_terms] + 0 * errors.coef_df
         se = np.moveaxis(np.sqrt(variances), -1, 0)
         if not self.smooth and not fit.identified.all():
@@ -142,7 +142,7 @@ class ConcurrentModel(Model):
             return np.moveaxis(values, -2, 0)
 
         lam = np.concatenate([np.zeros_like(penalties[:intercept]), penalties])[:n_terms]
-        independent = found.n_used if not self.n_clusters else errors.n_clusters.max(-1)
+        independent = found.n_used if not self.dependence.n_clusters else errors.n_clusters.max(-1)
         return ConcurrentFit(
             coef=along_grid(coef[:n_terms]),
             coef_debiased=along_grid(debiased[:n_terms]),
@@ -221,7 +221,7 @@ class ConcurrentModel(Model):
                 errors.pointwise.between(rows),
                 np.moveaxis(fit.inverse[own, own], (0, 1), (-2, -1)),
                 fit.df,
-                None if self.n_clusters is None else errors.df,
+                None if not self.dependence.robust else errors.df,
             )
             found[:, i] = term_tests.combined(np.where(fit.valid, each, np.nan))
         return found

@@ -10,6 +10,7 @@ import numpy as np
 from xfda.numerics.blocks import Array, Arrays, Samples
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.records import Schema, part, private, public
 from xfda.numerics.screening.samples import Tallies
 from xfda.numerics.status import fill_in, repeated, unfitted
@@ -62,10 +63,10 @@ class Results:
 
 @dataclass(frozen=True)
 class Model(ABC):
-    """A regression's `Procedure`. `n_clusters` is as in `Sandwich`; None for model-based errors."""
+    """A regression's `Procedure`."""
 
     design: Design
-    n_clusters: int | None
+    dependence: Dependence
 
     @property
     @abstractmethod

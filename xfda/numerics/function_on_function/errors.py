@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from xfda.numerics.arrays import diagonal
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.engine.design import States
 from xfda.numerics.engine.solver import Problem
@@ -19,7 +19,9 @@ from xfda.numerics.function_on_function.products import training_rows
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.bands import near_products
 from xfda.numerics.inference.covariance import Covariance
-from xfda.numerics.inference.sandwich import Sandwich, Scores
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.meat import Products, Scores, Scoring
+from xfda.numerics.inference.sandwich import sandwich
 
 
 @dataclass(frozen=True)
@@ -103,28 +105,21 @@ class Errors:
     n_clusters: Array
 
 
-@dataclass(frozen=True)
-class _Products(Totals):
-    meat: Array
-    near: Array
-
-
 def errors_of(
-    samples: Samples, fitted: Fitted, cells: Sequence[CellFit], noise: Array, n_clusters: int | None
+    samples: Samples, fitted: Fitted, cells: Sequence[CellFit], noise: Array, dependence: Dependence
 ) -> Errors:
-    """`noise` is the `near_products` of an error curve. `n_clusters` is as in `Sandwich`; None for
-    error curves that are independent and alike."""
+    """`noise` is the `near_products` of an error curve."""
     df, basis = np.array([each.df for each in cells]), fitted.basis[:, None]
-    if n_clusters is None:
+    if not dependence.robust:
         meat = np.stack([each.equations.noise(each.residuals) / each.df for each in cells])
         fixed = noise[..., :1, None] * np.eye(basis.shape[-1])
         near = diagonal(basis @ basis.mT).mT[..., None] * noise[:, None]
         coef_df, count = df[:, None, None], np.zeros(len(df), int)
     else:
         scores, summarise = partial(_scores, fitted), partial(_summarise, fitted)
-        sandwich = Sandwich(scores, basis.mT, basis.shape[-1], n_clusters, summarise)
-        found = sandwich.run(samples, noise[..., 0], df[:, None])
-        meat, near, fixed = found.own.meat, found.own.near, found.meat
+        scoring = Scoring(scores, basis.mT, basis.shape[-1], summarise)
+        found = sandwich(samples, scoring, dependence, noise[..., 0], df[:, None])
+        meat, near, fixed = found.own.matrix, found.own.near, found.meat
         near[..., 0] += np.vecdot(basis @ found.unseen, basis).mT
         coef_df, df, count = found.contrast_df.mT, found.df[:, 0], found.n_clusters[:, 0]
 
@@ -132,7 +127,7 @@ def errors_of(
     for cell, each in enumerate(cells):
         # The sandwich has already followed the samples' scores through γ.
         root = bias = each.bias()
-        if n_clusters is None:
+        if not dependence.robust:
             root = np.concatenate([bias, Covariance.dense(covariance[cell]).root().T])
         near[cell] += near_products(fitted.displaced(cell, root))
         covariance[cell] += bias.T @ bias
@@ -159,8 +154,8 @@ def _scores(fitted: Fitted, block: Block) -> Scores:
     return Scores(whitened, residuals.mT, roots.mT, (gradients[:, None],))
 
 
-def _summarise(fitted: Fitted, moves: Array, gradients: Array) -> _Products:
+def _summarise(fitted: Fitted, moves: Array, gradients: Array) -> Products:
     gradients = gradients[:, 0]
     displaced = [fitted.displaced(*each) for each in enumerate(gradients @ fitted.influence.mT)]
     near = near_products(moves.transpose(0, 3, 2, 1) - np.stack(displaced))
-    return _Products(gradients.mT @ gradients, near)
+    return Products(near, gradients.mT @ gradients)

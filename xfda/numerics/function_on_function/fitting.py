@@ -111,7 +111,7 @@ class CurveModel(Model):
             Fitted.of(surfaces, states, unit, problem, cells),
             squares / df[:, None, None],
         )
-        errors = errors_of(samples, fitted, cells, noise, self.n_clusters)
+        errors = errors_of(samples, fitted, cells, noise, self.dependence)
         displaced = [fitted.displaced(i, each.coefficients[None]) for i, each in enumerate(cells)]
         coef = fitted.loadings[..., split:] - np.stack(displaced)[:, :, 0]
         coef = np.where(seen[:, None], coef, np.nan)
@@ -131,7 +131,9 @@ class CurveModel(Model):
             selection=np.concatenate(
                 [s.selection_curve(criterion, UNIT_VARIANCE) for s in solutions]
             ),
-            n_clusters=errors.n_clusters if self.n_clusters else problem.df + self.design.n_fixed,
+            n_clusters=errors.n_clusters
+            if self.dependence.robust
+            else problem.df + self.design.n_fixed,
             tallies=tallies,
             df=errors.df,
             residual_df=df,
@@ -148,7 +150,7 @@ class CurveModel(Model):
         design, surfaces = self.design, self.surfaces
         found = np.empty((len(cells), len(design.functions)))
         for cell, each in enumerate(cells):
-            robust_df = None if self.n_clusters is None else errors.df[cell]
+            robust_df = None if not self.dependence.robust else errors.df[cell]
             places = iter(surfaces.columns)
             for i, number in enumerate(design.functions):
                 if design.terms[number].prior:

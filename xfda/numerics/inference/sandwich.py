@@ -1,92 +1,34 @@
-"""The one sandwich, with Bell and McCaffrey's (2002) correction for small samples.
-
-A model supplies its rows Z, in coordinates where the (penalised) Hessian is the identity, and its
-residuals e. A fit follows each cluster g by its leverage B = Z_g′Z_g, which leaves the score
-Z_g′e_g too small. Multiplied by (I − B)^(−1/2), the scores' cross-products are unbiased under
-independent errors of one variance. This is known as CR2, and without clusters as HC2.
+"""The one sandwich: from a model's scores to their covariance and its degrees of freedom.
 
 A direction that one cluster determines alone leaves no residual. It gets the variance that the
 other clusters suggest, and if there are none to suggest one, estimates along it get no error.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import scipy
 
-from xfda.numerics.arrays import cross_products, ratio, squared_norm, transformed
-from xfda.numerics.blocks import Array, Block, Samples, Totals
-from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
-
-SATURATED = 1 - 1e-6
-"""From this leverage up a residual is rounding error, and the direction is fitted exactly."""
-
-LEVERAGE_VALUES = 2**22
-"""The most entries in all the clusters' leverage matrices together (34 MB). Columns that do not
-fit get the mean correction, which is slight with that many clusters."""
-
-SERIES_NORM = 0.6
-"""Below this norm of B, a power series reaches eight digits sooner than an eigendecomposition."""
-
-HIGH_LEVERAGE = 1 / 500
-"""Samples below this can only take an estimate's degrees of freedom down to its inverse, so a few
-thousand of them stand for the rest. The block's "stands_for" says which, and for how many."""
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array, Samples
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.meat import Meat, Products, Scoring
+from xfda.numerics.inference.term_tests import combined
 
 UNSEEN_SHARE = 0.01
 """An estimate has no error if more of its variance than this lies in unknown clusters' effects."""
 
+EVIDENCE = (0.2, 0.05)
+"""A panel's dim starts to count when the p-value for correlation along it falls below the first,
+and counts in full below the second. They are lenient, since a missed correlation costs more than a
+few degrees of freedom."""
 
-@dataclass(frozen=True)
-class Scores:
-    """A block's samples, each array with the cells and any further batch axes first.
-
-    Attributes
-    ----------
-    rows, residuals
-        (..., samples, columns) and (..., samples), both multiplied by the roots of the weights.
-        The first column is the intercept's, if there is one.
-    roots
-        Those roots, the weights having mean 1. They broadcast to the residuals.
-    others
-        (..., samples, k) scores of the model's own, which get their clusters' mean correction.
-    """
-
-    rows: Array
-    residuals: Array
-    roots: Array
-    others: tuple[Array, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Meat(Totals):
-    """Sums over clusters.
-
-    Attributes
-    ----------
-    products
-        Of the corrected scores.
-    unseen, unseen_shared
-        Projectors on the saturated directions, and on the part of those that moves with an effect
-        shared by a whole cluster.
-    shares, squared_shares
-        Σ v and Σ v², v being a cluster's share in a contrast's variance under independence.
-    totals, expected_totals, totals_df
-        The squares of the clusters' total residuals, their expectation under independent errors
-        of variance 1, and their degrees of freedom.
-    """
-
-    products: Array
-    shares: Array
-    squared_shares: Array
-    n_clusters: Array
-    own: Any
-    unseen: Array | float = 0.0
-    unseen_shared: Array | float = 0.0
-    totals: Array | float = 0.0
-    expected_totals: Array | float = 0.0
-    totals_df: Array | float = 0.0
+FEW_LEVELS = 10
+"""Along a dim with fewer, differences in level alone are no evidence: they would leave every
+estimate that few degrees of freedom for the intercept's sake."""
 
 
 @dataclass(frozen=True)
@@ -112,177 +54,93 @@ class Variance:
     contrast_df: Array
     df: Array
     n_clusters: Array
-    own: Any
+    own: Products
 
 
-@dataclass(frozen=True)
-class Sandwich:
-    """The last pass of a fit.
+def sandwich(
+    samples: Samples, scoring: Scoring, dependence: Dependence, variance: Array, df: Array
+) -> Variance:
+    """The last pass of a fit. `variance` and `df` are those of the residuals."""
+    found = samples.reduce(partial(scoring.sums, dependence))
+    meats = [each.total() for each in found.clustered] + [found.alone] * bool(found.alone)
+    *ways, last = (
+        _variance(m, scoring.contrasts, variance, df, dependence.declared) for m in meats
+    )
+    return _panel(ways, last, scoring.contrasts) if ways else last
 
-    Attributes
-    ----------
-    scores
-        What the model makes of a block.
-    contrasts
-        (..., columns, contrasts): the estimates that get degrees of freedom of their own.
-    n_fitted
-        The number of leading columns that the fit has, and that therefore give leverage. Any others
-        are directions to test, and get the correction twice (CR3, the jackknife): a residual is
-        then that of leaving its cluster out, which no overfitting can shrink.
-    n_clusters
-        Among the blocks' labels; 0 if each sample is its own.
-    summarise
-        Optionally, from how each cluster moves the contrasts, and from its `others`, both
-        corrected, to a statistic that merges. Without `others` it may see a weighted subsample.
-    """
 
-    scores: Callable[[Block], Scores]
-    contrasts: Array
-    n_fitted: int
-    n_clusters: int
-    summarise: Callable[..., Any] | None = None
+def _along(contrasts: Array, matrix: Array) -> Array:
+    return np.vecdot(contrasts.mT @ matrix, contrasts.mT)
 
-    def run(self, samples: Samples, variance: Array, df: Array) -> Variance:
-        """`variance` and `df` are those of the residuals."""
-        if self.n_clusters:
-            meat = samples.reduce(self._by_cluster).total()
-        else:
-            meat = samples.reduce(self._by_sample)
+
+def _variance(meat: Meat, contrasts: Array, variance: Array, df: Array, declared: bool) -> Variance:
+    # The effective number of clusters (Carter, Schnepel and Steigerwald 2017), less one.
+    effective = np.maximum(ratio(meat.shares**2, meat.squared_shares) - 1, 1)
+    overall = np.minimum(df, np.where(meat.n_clusters > 1, meat.n_clusters - 1, np.nan))
+    total, unseen = meat.products, np.zeros_like(meat.products)
+    if np.any(meat.unseen):
         # Kish's design effect: how many times a cluster's total varies more than if independent.
         known = np.asarray(meat.totals_df) > 0.5
         design_effect = np.maximum(ratio(meat.totals, meat.expected_totals * variance * known), 1)
         unseen = meat.unseen + (design_effect - 1)[..., None, None] * meat.unseen_shared
-        unseen = np.zeros_like(meat.products) + variance[..., None, None] * unseen
-        total = meat.products + unseen
-
-        # The effective number of clusters (Carter, Schnepel and Steigerwald 2017), less one.
-        effective = np.maximum(ratio(meat.shares**2, meat.squared_shares) - 1, 1)
-        overall = np.minimum(df, np.where(meat.n_clusters > 1, meat.n_clusters - 1, np.nan))
-        if np.any(meat.unseen):
-            borrowed = ratio(self._along(unseen), self._along(total))
-            lender = np.maximum(np.where(known, meat.totals_df, df), 1)[..., None]
-            effective = 1 / ((1 - borrowed) ** 2 / effective + borrowed**2 / lender)
-        if np.any(meat.unseen_shared):
-            lost = self._along(meat.unseen_shared) > UNSEEN_SHARE * meat.shares
+        unseen = variance[..., None, None] * unseen
+        total = total + unseen
+        # Satterthwaite's degrees of freedom, for a sum of two variances.
+        borrowed = ratio(_along(contrasts, unseen), _along(contrasts, total))
+        lender = np.maximum(np.where(known, meat.totals_df, df), 1)[..., None]
+        effective = 1 / ((1 - borrowed) ** 2 / effective + borrowed**2 / lender)
+        if declared and np.any(meat.unseen_shared):
+            lost = _along(contrasts, np.asarray(meat.unseen_shared)) > UNSEEN_SHARE * meat.shares
             effective = np.where(lost & ~known[..., None], np.nan, effective)
-        contrast_df = np.minimum(effective, overall[..., None])
-        return Variance(total, unseen, contrast_df, overall, meat.n_clusters, meat.own)
+    contrast_df = np.minimum(effective, overall[..., None])
+    return Variance(total, unseen, contrast_df, overall, meat.n_clusters, meat.own)
 
-    def _along(self, matrix: Array) -> Array:
-        return np.vecdot(self.contrasts.mT @ matrix, self.contrasts.mT)
 
-    def _by_sample(self, block: Block) -> _Meat:
-        scores = self.scores(block)
-        rows, unseen, own = scores.rows, np.zeros(()), None
-        room = squared_norm(rows[..., : self.n_fitted])
-        highest = room.max(tuple(range(room.ndim - 1)), initial=0)
-        np.subtract(1, room, out=room)
-        if highest.max(initial=0) > SATURATED:
-            lone = room < 1 - SATURATED
-            unseen, room = cross_products(rows * lone[..., None]), np.where(lone, np.inf, room)
-        root = np.sqrt(room, out=room)[..., None]
-        residuals = scores.residuals[..., None] / root
-        corrected, count = rows * residuals, np.count_nonzero(scores.roots, axis=-1)
-        corrected[..., self.n_fitted :] /= root
+def _panel(ways: Sequence[Variance], alone: Variance, contrasts: Array) -> Variance:
+    """V = V₀ + Σ w (V_dim − V₀), each dim weighing w by the evidence of correlation along it.
 
-        stands_for: Any = 1.0
-        if "stands_for" in block.named and not scores.others:
-            given = block.named["stands_for"][0]
-            (drawn,) = np.nonzero((given > 0) | (highest > HIGH_LEVERAGE))
-            rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))
-            stands_for = np.where(root**2 < 1 - HIGH_LEVERAGE, 1, given[drawn, None])
-            stands_for[np.isinf(root)] = 1
-        influence = transformed(rows, self.contrasts)
-        if self.summarise is not None:
-            moves = influence * (residuals * np.sqrt(stands_for))
-            own = self.summarise(moves, *(each / root for each in scores.others))
-        powers = _powers(np.square(influence, out=influence), stands_for)
-        return _Meat(cross_products(corrected), *powers, count, own, unseen)
-
-    def _by_cluster(self, block: Block) -> ClusterSums:
-        scores, members = self.scores(block), Members.of(block.named["cluster"][0])
-        rows, size = scores.rows, min(self.n_fitted, math.isqrt(LEVERAGE_VALUES // self.n_clusters))
-        # Where the leverage spans all the columns, it holds the shares too.
-        shares = rows[..., :0] if size == rows.shape[-1] else transformed(rows, self.contrasts) ** 2
-        values = rows * scores.residuals[..., None], shares, scores.roots[..., None] ** 2
-        part = PartialSums(
-            members.labels,
-            np.bincount(members.groups),
-            block.named["cluster_size"][0, members.first],
-            [members.products(rows[..., :size]), *map(members.total, (*values, *scores.others))],
+    With all w = 1 these are the multiway clusters of Cameron, Gelbach and Miller (2011).
+    """
+    parts, weights = [*ways, alone], []
+    variances = [_along(contrasts, part.meat) for part in parts]
+    for way, own in zip(ways, variances, strict=False):
+        p = scipy.special.chdtrc(
+            way.contrast_df, way.contrast_df * ratio(own, variances[-1], np.nan)
         )
-        return ClusterSums.of(part, self._close)
+        p[..., :1] = np.where(way.n_clusters[..., None] < FEW_LEVELS, np.nan, p[..., :1])
+        evidence = np.log(EVIDENCE[0] / np.maximum(combined(p.reshape(len(p), -1)), 1e-9))
+        weights.append(np.nan_to_num(evidence / np.log(EVIDENCE[0] / EVIDENCE[1])).clip(0, 1))
+    weights.append(1 - sum(weights))
 
-    def _close(
-        self, leverage: Array, scores: Array, shares: Array, weight: Array, *others: Array
-    ) -> _Meat:
-        """From the sums of complete clusters, as `_by_cluster` lists them."""
-        size, spare = (
-            math.isqrt(leverage.shape[-1]),
-            scores.shape[-1] - math.isqrt(leverage.shape[-1]),
-        )
-        if not spare:
-            pairs = self.contrasts[..., None, :] * self.contrasts[..., None, :, :]
-            shares = transformed(
-                leverage, pairs.reshape(*pairs.shape[:-3], size**2, pairs.shape[-1])
-            )
-        leverage = leverage.reshape(*leverage.shape[:-1], size, size)
-        corrected, factor, projectors = _corrected(leverage, scores[..., :size])
-        if spare:
-            corrected = np.concatenate([corrected, scores[..., size:] * factor], axis=-1)
-            corrected[..., self.n_fitted :] *= factor
-        own = self.summarise and self.summarise(
-            transformed(corrected, self.contrasts), *(each * factor for each in others)
-        )
-        count = np.count_nonzero(weight[..., 0], axis=-1)
-        meat = _Meat(cross_products(corrected), *_powers(shares), count, own)
-        if not size:
-            return meat
-        # The first column's products are the cluster's sums, up to one scale.
-        rows, share = leverage[..., 0], leverage[..., 0, 0]
-        expected = np.maximum(share - squared_norm(rows), 0)
-        meat = replace(
-            meat,
-            totals=squared_norm(scores[..., 0]),
-            expected_totals=expected.sum(-1),
-            totals_df=ratio(expected, share).sum(-1),
-        )
-        if projectors is None:
-            return meat
-        # A direction that spans m samples has 1 − 1/m of their cluster's design effect.
-        along = np.matvec(projectors, rows) * np.sqrt(ratio(weight, share[..., None]))
-        spanned = squared_norm(along)[..., None]
-        along *= np.sqrt(ratio(np.maximum(spanned - 1, 0), spanned**2))
-        padding = [(0, 0)] * (along.ndim - 2) + [(0, spare)] * 2
-        unseen, shared = (np.pad(m, padding) for m in (projectors.sum(-3), along.mT @ along))
-        return replace(meat, unseen=unseen, unseen_shared=shared)
+    def weighted(arrays: Sequence[Array]) -> list[Array]:
+        """A dim that does not count may have no estimate."""
+        pairs = zip(weights, arrays, strict=True)
+        return [np.where(w != 0, w * a.T, 0).T for w, a in pairs]
 
+    def matrix(matrices: Sequence[Array]) -> Array:
+        total = np.sum(weighted(matrices), axis=0)
+        return Covariance.dense(total).matrix() if (weights[-1] < 0).any() else total
 
-def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
-    weighted = shares if np.ndim(weights) == 0 else shares * weights
-    return weighted.sum(-2), np.einsum("...ni,...ni->...i", weighted, shares)
-
-
-def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | None]:
-    """(I − B)^(−1/2) s; that factor at B's mean eigenvalue; projectors on where B is 1, if any."""
-    squares = np.einsum("...ij,...ij->...", leverage, leverage)
-    trace, large = np.einsum("...ii->...", leverage).copy(), squares > SERIES_NORM**2
-    largest = math.sqrt(squares.max(initial=1e-30, where=~large))
-    small = leverage * ~large[..., None, None] if large.any() else leverage
-    corrected = term = scores
-    for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
-        term = np.einsum("...ij,...j->...i", small, term) * (1 - 0.5 / power)
-        corrected = corrected + term
-    projectors = None
-    if large.any():
-        values, vectors = np.linalg.eigh(leverage[large])
-        seen = values < SATURATED
-        roots = np.zeros(leverage.shape)
-        roots[large] = (vectors * ratio(seen, np.sqrt(np.abs(1 - values)))[:, None]) @ vectors.mT
-        corrected = np.where(large[..., None], np.matvec(roots, scores), corrected)
-        squares[large], trace[large] = squared_norm(values * seen), np.vecdot(values, seen)
-        if not seen.all():
-            projectors = np.zeros(leverage.shape)
-            projectors[large] = (vectors * ~seen[:, None]) @ vectors.mT
-    mean = np.minimum(ratio(squares, trace * (trace > 1e-9)), SATURATED)
-    return corrected, 1 / np.sqrt(1 - mean)[..., None], projectors
+    near, products = alone.own.near, alone.own.matrix
+    if near is not None:
+        each = np.stack([part.own.near for part in parts])
+        near = np.sum(weighted(list(each)), axis=0)
+        near[..., 0] = np.maximum(near[..., 0], each[..., 0].min(0))
+    if products is not None:
+        products = matrix([part.own.matrix for part in parts])
+    shares = weighted(variances)
+    noise = sum(ratio(s**2, part.contrast_df) for s, part in zip(shares, parts, strict=True))
+    fewest = np.fmin.reduce([part.contrast_df for part in parts])
+    counted = [
+        np.where((w > 0.5) & (way.n_clusters.T > 1), way.n_clusters.T, alone.n_clusters.T).T
+        for w, way in zip(weights, ways, strict=False)
+    ]
+    return Variance(
+        meat=matrix([part.meat for part in parts]),
+        unseen=matrix([part.unseen for part in parts]),
+        contrast_df=np.clip(ratio(sum(shares) ** 2, noise), fewest, alone.contrast_df),
+        df=1
+        / np.max([*weighted(weighted([1 / part.df for part in parts]))[:-1], 1 / alone.df], axis=0),
+        n_clusters=np.min(counted, axis=0),
+        own=Products(near, products),
+    )

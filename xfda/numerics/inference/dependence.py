@@ -1,0 +1,41 @@
+"""Which samples may have correlated errors. Tuning and the errors both allow for it."""
+
+from dataclasses import dataclass
+
+from xfda.numerics.blocks import Array, Block
+
+N_FOLDS = 10
+"""Leaving out a tenth costs a fit little, and ten sets of moments little time."""
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Groupings of the samples into clusters; none if the samples are independent.
+
+    Attributes
+    ----------
+    n_clusters
+        In each grouping. One alone is taken as given. Several are the dims of a panel, and each
+        counts as far as the data shows correlation along it.
+    declared
+        Whether the user named the clusters.
+    robust
+        Whether errors come from the sandwich, and not from the model.
+    """
+
+    n_clusters: tuple[int, ...] = ()
+    declared: bool = False
+    robust: bool = False
+
+    @property
+    def n_folds(self) -> tuple[int, ...]:
+        """For each grouping. A few clusters are each a fold, which keeps the folds alike."""
+        return tuple(count if count < 2 * N_FOLDS else N_FOLDS for count in self.n_clusters)
+
+    def clusters(self, block: Block, grouping: int) -> tuple[Array, Array]:
+        """Each sample's cluster, the same in every cell, and that cluster's size in all blocks."""
+        return block.named[f"cluster_{grouping}"][0], block.named[f"cluster_size_{grouping}"][0]
+
+    def folds(self, block: Block, grouping: int) -> Array:
+        """Each sample's fold, which keeps its cluster whole."""
+        return self.clusters(block, grouping)[0] % self.n_folds[grouping]

@@ -1,0 +1,249 @@
+"""The sums in the sandwich, with Bell and McCaffrey's (2002) correction for small samples.
+
+A model supplies its rows Z, in coordinates where the (penalised) Hessian is the identity, and its
+residuals e. A fit follows each cluster g by its leverage B = Z_g′Z_g, which leaves the score
+Z_g′e_g too small. Multiplied by (I − B)^(−1/2), the scores' cross-products are unbiased under
+independent errors of one variance. This is known as CR2, and without clusters as HC2.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xfda.numerics.arrays import cross_products, ratio, squared_norm, transformed
+from xfda.numerics.blocks import Array, Block, Totals
+from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
+from xfda.numerics.inference.dependence import Dependence
+
+SATURATED = 1 - 1e-6
+"""From this leverage up a residual is rounding error, and the direction is fitted exactly."""
+
+LEVERAGE_VALUES = 2**22
+"""The most entries in all the clusters' leverage matrices together (34 MB). Columns that do not
+fit get the mean correction, which is slight with that many clusters."""
+
+SERIES_NORM = 0.6
+"""Below this norm of B, a power series reaches eight digits sooner than an eigendecomposition."""
+
+HIGH_LEVERAGE = 1 / 500
+"""Samples below this can only take an estimate's degrees of freedom down to its inverse, so a few
+thousand of them stand for the rest. The block's "stands_for" says which, and for how many."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A block's samples, each array with the cells and any further batch axes first.
+
+    Attributes
+    ----------
+    rows, residuals
+        (..., samples, columns) and (..., samples), both multiplied by the roots of the weights.
+        The first column is the intercept's, if there is one.
+    roots
+        Those roots, the weights having mean 1. They broadcast to the residuals.
+    others
+        (..., samples, k) scores of the model's own, which get their clusters' mean correction.
+    """
+
+    rows: Array
+    residuals: Array
+    roots: Array
+    others: tuple[Array, ...] = ()
+
+
+@dataclass(frozen=True)
+class Products(Totals):
+    """A model's own sums over clusters: `near_products` and cross-products, or None."""
+
+    near: Any = None
+    matrix: Any = None
+
+
+@dataclass(frozen=True)
+class Meat(Totals):
+    """Sums over clusters.
+
+    Attributes
+    ----------
+    products
+        Of the corrected scores.
+    unseen, unseen_shared
+        Projectors on the saturated directions, and on the part of those that moves with an effect
+        shared by a whole cluster.
+    shares, squared_shares
+        Σ v and Σ v², v being a cluster's share in a contrast's variance under independence.
+    totals, expected_totals, totals_df
+        The squares of the clusters' total residuals, their expectation under independent errors
+        of variance 1, and their degrees of freedom.
+    """
+
+    products: Array
+    shares: Array
+    squared_shares: Array
+    n_clusters: Array
+    own: Products
+    unseen: Array | float = 0.0
+    unseen_shared: Array | float = 0.0
+    totals: Array | float = 0.0
+    expected_totals: Array | float = 0.0
+    totals_df: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class Meats(Totals):
+    """For each grouping, and with each sample as its own cluster if that is needed."""
+
+    clustered: tuple[ClusterSums, ...]
+    alone: Meat | None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """All that differs between models.
+
+    Attributes
+    ----------
+    scores
+        What the model makes of a block.
+    contrasts
+        (..., columns, contrasts): the estimates that get degrees of freedom of their own.
+    n_fitted
+        The number of leading columns that the fit has, and that therefore give leverage. Any others
+        are directions to test, and get the correction twice (CR3, the jackknife): a residual is
+        then that of leaving its cluster out, which no overfitting can shrink.
+    summarise
+        Optionally, from how each cluster moves the contrasts, and from its `others`, both
+        corrected, to `Products`. Without `others` it may see a weighted subsample.
+    """
+
+    scores: Callable[[Block], Scores]
+    contrasts: Array
+    n_fitted: int
+    summarise: Callable[..., Products] | None = None
+
+    def sums(self, dependence: Dependence, block: Block) -> Meats:
+        scores, counts = self.scores(block), dependence.n_clusters
+        clustered = tuple(
+            self._by_cluster(scores, *dependence.clusters(block, i), count)
+            for i, count in enumerate(counts)
+        )
+        return Meats(clustered, None if len(counts) == 1 else self._by_sample(scores, block))
+
+    def _by_sample(self, scores: Scores, block: Block) -> Meat:
+        rows, unseen, own = scores.rows, np.zeros(()), Products()
+        room = squared_norm(rows[..., : self.n_fitted])
+        highest = room.max(tuple(range(room.ndim - 1)), initial=0)
+        np.subtract(1, room, out=room)
+        if highest.max(initial=0) > SATURATED:
+            lone = room < 1 - SATURATED
+            unseen, room = cross_products(rows * lone[..., None]), np.where(lone, np.inf, room)
+        root = np.sqrt(room, out=room)[..., None]
+        residuals = scores.residuals[..., None] / root
+        corrected, count = rows * residuals, np.count_nonzero(scores.roots, axis=-1)
+        corrected[..., self.n_fitted :] /= root
+
+        stands_for: Any = 1.0
+        if "stands_for" in block.named and not scores.others:
+            given = block.named["stands_for"][0]
+            (drawn,) = np.nonzero((given > 0) | (highest > HIGH_LEVERAGE))
+            rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))
+            stands_for = np.where(root**2 < 1 - HIGH_LEVERAGE, 1, given[drawn, None])
+            stands_for[np.isinf(root)] = 1
+        influence = transformed(rows, self.contrasts)
+        if self.summarise is not None:
+            moves = influence * (residuals * np.sqrt(stands_for))
+            own = self.summarise(moves, *(each / root for each in scores.others))
+        powers = _powers(np.square(influence, out=influence), stands_for)
+        return Meat(cross_products(corrected), *powers, count, own, unseen)
+
+    def _by_cluster(self, scores: Scores, labels: Array, sizes: Array, count: int) -> ClusterSums:
+        members = Members.of(labels)
+        rows, size = scores.rows, min(self.n_fitted, math.isqrt(LEVERAGE_VALUES // count))
+        # Where the leverage spans all the columns, it holds the shares too.
+        shares = rows[..., :0] if size == rows.shape[-1] else transformed(rows, self.contrasts) ** 2
+        values = rows * scores.residuals[..., None], shares, scores.roots[..., None] ** 2
+        part = PartialSums(
+            members.labels,
+            np.bincount(members.groups),
+            sizes[members.first],
+            [members.products(rows[..., :size]), *map(members.total, (*values, *scores.others))],
+        )
+        return ClusterSums.of(part, self._close)
+
+    def _close(
+        self, leverage: Array, scores: Array, shares: Array, weight: Array, *others: Array
+    ) -> Meat:
+        """From the sums of complete clusters, as `_by_cluster` lists them."""
+        size, spare = (
+            math.isqrt(leverage.shape[-1]),
+            scores.shape[-1] - math.isqrt(leverage.shape[-1]),
+        )
+        if not spare:
+            pairs = self.contrasts[..., None, :] * self.contrasts[..., None, :, :]
+            shares = transformed(
+                leverage, pairs.reshape(*pairs.shape[:-3], size**2, pairs.shape[-1])
+            )
+        leverage = leverage.reshape(*leverage.shape[:-1], size, size)
+        corrected, factor, projectors = _corrected(leverage, scores[..., :size])
+        if spare:
+            corrected = np.concatenate([corrected, scores[..., size:] * factor], axis=-1)
+            corrected[..., self.n_fitted :] *= factor
+        own = Products()
+        if self.summarise is not None:
+            moves = transformed(corrected, self.contrasts)
+            own = self.summarise(moves, *(each * factor for each in others))
+        count = np.count_nonzero(weight[..., 0], axis=-1)
+        meat = Meat(cross_products(corrected), *_powers(shares), count, own)
+        if not size:
+            return meat
+        # The first column's products are the cluster's sums, up to one scale.
+        rows, share = leverage[..., 0], leverage[..., 0, 0]
+        expected = np.maximum(share - squared_norm(rows), 0)
+        meat = replace(
+            meat,
+            totals=squared_norm(scores[..., 0]),
+            expected_totals=expected.sum(-1),
+            totals_df=ratio(expected, share).sum(-1),
+        )
+        if projectors is None:
+            return meat
+        # A direction that spans m samples has 1 − 1/m of their cluster's design effect.
+        along = np.matvec(projectors, rows) * np.sqrt(ratio(weight, share[..., None]))
+        spanned = squared_norm(along)[..., None]
+        along *= np.sqrt(ratio(np.maximum(spanned - 1, 0), spanned**2))
+        padding = [(0, 0)] * (along.ndim - 2) + [(0, spare)] * 2
+        unseen, shared = (np.pad(m, padding) for m in (projectors.sum(-3), along.mT @ along))
+        return replace(meat, unseen=unseen, unseen_shared=shared)
+
+
+def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
+    weighted = shares if np.ndim(weights) == 0 else shares * weights
+    return weighted.sum(-2), np.einsum("...ni,...ni->...i", weighted, shares)
+
+
+def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | None]:
+    """(I − B)^(−1/2) s; that factor at B's mean eigenvalue; projectors on where B is 1, if any."""
+    squares = np.einsum("...ij,...ij->...", leverage, leverage)
+    trace, large = np.einsum("...ii->...", leverage).copy(), squares > SERIES_NORM**2
+    largest = math.sqrt(squares.max(initial=1e-30, where=~large))
+    small = leverage * ~large[..., None, None] if large.any() else leverage
+    corrected = term = scores
+    for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
+        term = np.einsum("...ij,...j->...i", small, term) * (1 - 0.5 / power)
+        corrected = corrected + term
+    projectors = None
+    if large.any():
+        values, vectors = np.linalg.eigh(leverage[large])
+        seen = values < SATURATED
+        roots = np.zeros(leverage.shape)
+        roots[large] = (vectors * ratio(seen, np.sqrt(np.abs(1 - values)))[:, None]) @ vectors.mT
+        corrected = np.where(large[..., None], np.matvec(roots, scores), corrected)
+        squares[large], trace[large] = squared_norm(values * seen), np.vecdot(values, seen)
+        if not seen.all():
+            projectors = np.zeros(leverage.shape)
+            projectors[large] = (vectors * ~seen[:, None]) @ vectors.mT
+    mean = np.minimum(ratio(squares, trace * (trace > 1e-9)), SATURATED)
+    return corrected, 1 / np.sqrt(1 - mean)[..., None], projectors
