@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from xfda.numerics.blocks import Array
 
 
-def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = 0.0) -> Array:
+def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = 0.0) -> Array:
     """numerator / denominator where the denominator is positive, and `otherwise` elsewhere."""
     positive = np.greater(denominator, 0)
     if positive.all():

@@ -33,9 +33,9 @@ class Errors:
 
 def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Dependence) -> Errors:
     """`reported` (cells, terms, coefficients) gives `coef`."""
-    solution, design, training = fit.solution, fit.training.design, fit.training
+    solution, design, training = fit.plausible, fit.training.design, fit.training
     assert training.coefficients is not None
-    problem, df = solution.spectrum.problem, np.maximum(solution.df_residual, 1e-3)
+    problem, df = solution.spectrum.problem, np.maximum(fit.df_residual, 1e-3)
     whitening, directions = Whitening.of(solution), _test_directions(design, problem)
     basis, tested = whitening.basis, problem.features @ directions
     size, n_reported = basis.shape[2], reported.shape[1]
@@ -59,7 +59,7 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     covariance = Covariance(
         vectors,
         values,
-        solution.spectrum.weights * (fit.dispersion / solution.penalty)[:, None],
+        solution.weights * fit.dispersion[:, None],
         on_raw_columns(problem, problem.loadings[..., :-1]),
     )
     estimates, p_values = np.vecmat(problem.response, tested), []

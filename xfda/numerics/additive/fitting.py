@@ -8,19 +8,24 @@ import numpy as np
 from xfda.numerics.additive.errors import errors_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.bases.curves import is_explicit
+from xfda.numerics.bases.values import Identity
 from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
 from xfda.numerics.engine.design import INTERCEPT, Design, States
 from xfda.numerics.engine.model import Model, PenalisedFit
 from xfda.numerics.engine.newton import Estimate, estimate
 from xfda.numerics.engine.passes import Training
+from xfda.numerics.engine.priors import PointPrior
 from xfda.numerics.engine.solver import TRIAL_PENALTIES
-from xfda.numerics.engine.tuning import Tuning
+from xfda.numerics.engine.tuning import Candidates, Tuning
 from xfda.numerics.families.protocol import Family
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.moments import CENTRING_ERROR
 from xfda.numerics.records import Schema, private, public
 from xfda.numerics.screening.samples import Measured, Tallies
 from xfda.numerics.terms.functional import Functional
+
+FEW_SAMPLES = 2000
+"""Up to here a fit keeps its rows, to leave each out. With more, no sample has much leverage."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,15 @@ class AdditiveModel(Model):
         samples, bulk = SomeCells(samples, cells), np.zeros((2, len(cells), 1))
         if family.needs_bulk:
             bulk = np.nanquantile(design.responses(measured)[cells], [0.1, 0.9], 1, keepdims=True)
-        training = Training(design, family, states, bulk, self.response_name)
+        training = Training(
+            design,
+            family,
+            states,
+            bulk,
+            self.response_name,
+            self.dependence,
+            self.n_samples <= FEW_SAMPLES,
+        )
         found = estimate(samples, training, self._tuning())
         results.ended(cells, found.count, found.status, found.solution.spectrum.problem.culprit)
         return results.filled(cells, self._fit(samples, found))
@@ -94,12 +107,37 @@ class AdditiveModel(Model):
 
     def _tuning(self) -> Tuning:
         curves = [term for term in self.design.terms if isinstance(term, Functional)]
-        kernel = self.design.candidates(
-            lambda t, departs: isinstance(t, Functional) and not departs
+        flags = self.design.candidates
+
+        def finest(count: int) -> Array:
+            return flags(
+                lambda _, __, b: (
+                    isinstance(b, PointPrior) & (np.arange(len(b.inner) + 2)[::-1] < count)
+                )
+            )
+
+        candidates = Candidates(
+            kernel=flags(lambda term, i, _: isinstance(term, Functional) and i < len(term.prior)),
+            scalar=self.design.scalar_candidates,
+            linear=flags(
+                lambda term, i, _: (
+                    isinstance(term, Functional)
+                    and isinstance(term.basis.parts[i % len(term.prior)].values, Identity)
+                )
+            ),
+            fine=finest(2),
+            white=finest(1),
+            terms=np.array(
+                [
+                    flags(lambda each, *_, own=term: each is own)
+                    for term in self.design.terms
+                    if term.prior
+                ]
+            ),
         )
         explicit = all(is_explicit(term.kernel) for term in curves)
         known = self.family.known_dispersion(self.has_trials)
-        return Tuning(self.lam, kernel, len(curves), explicit, known)
+        return Tuning(self.lam, candidates, len(curves), explicit, known)
 
     def _fit(self, samples: Samples, found: Estimate) -> AdditiveFit:
         design, solution, training = self.design, found.solution, found.training
@@ -125,7 +163,7 @@ class AdditiveModel(Model):
             p_effect=errors.p_values[..., 0],
             p_nonlinear=errors.p_values[..., 1],
             lam=solution.penalty / count,
-            edf=found.count - solution.df_residual,
+            edf=found.count - found.df_residual,
             sigma=np.sqrt(found.dispersion),
             dispersion=found.dispersion,
             bandwidth=getattr(training.controls and training.controls.loss, "bandwidth", None),

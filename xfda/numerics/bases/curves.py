@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -9,6 +10,7 @@ from numpy.polynomial.chebyshev import chebvander
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.arrays import slices, weighted_sum
 from xfda.numerics.bases.grid import GridBasis, grid_basis
+from xfda.numerics.bases.points import MAX_POINTS, PointBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Totals
@@ -52,16 +54,16 @@ class Part:
     """A tensor product of functions of the value and functions on the grid."""
 
     values: ValueBasis
-    grid: GridBasis
+    grid: GridBasis | PointBasis
     value_priors: Array
 
     @property
     def size(self) -> int:
         return self.values.size * self.grid.rank
 
-    @property
+    @cached_property
     def prior(self) -> TensorPrior:
-        return TensorPrior(self.value_priors, self.grid.priors)
+        return self.grid.prior(self.value_priors)
 
 
 @saved("curve_basis")
@@ -100,9 +102,8 @@ class CurveBasis:
         cells, samples, points = values.shape
         # Weights that all samples share are cheapest within the grid's functions.
         shared, own = (quadrature, None) if quadrature.shape[1] == 1 else (_ONE, quadrature)
-        grids = [shared.mT * part.grid.functions for part in self.parts]
-        grids = [g for g, p in zip(grids, self.parts, strict=True) for _ in range(p.values.size)]
-        columns = slices([grid.shape[-1] for grid in grids])
+        grids = [part.grid for part in self.parts for _ in range(part.values.size)]
+        columns = slices([grid.rank for grid in grids])
         functions, clipped = (np.zeros((k, cells, points)) for k in (self.n_functions, 2))
         centre, scale = scaling.T[..., None, None]
         step = max(_CACHE_VALUES // (cells * points), 64)
@@ -111,7 +112,7 @@ class CurveBasis:
             z = (values[:, rows] - centre) * (1 / scale)
             for k, function in enumerate(self.functions(z)):
                 function = function if own is None else function * own[:, rows]
-                np.matmul(function, grids[k], out=out[:, rows, columns[k]])
+                grids[k].project(function, shared, out[:, rows, columns[k]])
                 if weights is not None:
                     functions[k] += weighted_sum(weights[:, rows], function)
             if weights is not None and self.clips and (z.min() < -1 or z.max() > 1):
@@ -129,7 +130,7 @@ class CurveBasis:
     def spans(self) -> tuple[Array, Array]:
         """Factors of smooth priors for the linear effects, and for the nonlinear ones."""
         first, last = self.parts[0], self.parts[-1]
-        linear = np.kron(first.values.line()[:, None], factor(first.grid.priors.mean(0)))
+        linear = np.kron(first.values.line()[:, None], first.prior.smooth_span())
         linear = np.pad(linear, ((0, self.size - first.size), (0, 0)))
         if isinstance(last.values, Identity):
             return linear, linear[:, :0]
@@ -138,7 +139,7 @@ class CurveBasis:
         if isinstance(last.values, Bumps):
             # Coefficients that are a polynomial in the bump's centre give a polynomial in z.
             values = chebvander(np.linspace(-1, 1, last.values.size), 6)
-        curved = np.kron(values, factor(last.grid.priors.mean(0))[:, :4])
+        curved = np.kron(values, last.prior.smooth_span()[:, :4])
         return linear, np.pad(curved, ((self.size - last.size, 0), (0, 0)))
 
     @property
@@ -172,7 +173,12 @@ def curve_basis(
 
     parts = []
     if not isinstance(kernel, Gaussian):
-        parts.append(Part(Identity(), on_grid(LINEAR_GRID_SCALES), np.ones((1, 1, 1))))
+        slope = (
+            PointBasis.of(domain, LINEAR_GRID_SCALES, LADDER_TOLERANCE, MAX_POINTS)
+            if scale is None
+            else on_grid(())
+        )
+        parts.append(Part(Identity(), slope, np.ones((1, 1, 1))))
     if isinstance(kernel, Gaussian) and kernel.value_scale is not None:
         half = value_range / (2 * kernel.value_scale)
         bumps, grid = Bumps.covering(-half, half), on_grid(GAUSSIAN_GRID_SCALES)

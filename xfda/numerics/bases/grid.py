@@ -8,6 +8,7 @@ import numpy as np
 
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.priors import TensorPrior
 from xfda.numerics.saved import saved
 
 EXACT = 1e-12
@@ -27,6 +28,13 @@ class GridBasis:
     @property
     def rank(self) -> int:
         return self.functions.shape[1]
+
+    def project(self, values: Array, weights: Array, out: Array) -> None:
+        """Σ_t w(t) u(t) values(t), for (cells, n, points) values and (cells, 1, points) weights."""
+        np.matmul(values, weights.mT * self.functions, out=out)
+
+    def prior(self, outer: Array) -> TensorPrior:
+        return TensorPrior(outer, self.priors)
 
 
 def grid_basis(domain: Domain, scales: Sequence[float], tolerance: float = EXACT) -> GridBasis:

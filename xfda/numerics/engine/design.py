@@ -40,13 +40,17 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class _Values:
-    """A statistic that keeps every (cells, samples) value."""
+class Collected:
+    """A statistic that keeps every (cells, samples, ...) value."""
 
     parts: tuple[Array, ...]
 
-    def merge(self, other: "_Values") -> "_Values":
-        return _Values(self.parts + other.parts)
+    def merge(self, other: "Collected") -> "Collected":
+        return Collected(self.parts + other.parts)
+
+    @property
+    def whole(self) -> Array:
+        return np.concatenate(self.parts, axis=1)
 
 
 def prior_of(term: Term) -> tuple[TensorPrior, ...]:
@@ -93,16 +97,15 @@ class Design:
     def prior(self) -> Prior:
         return Prior(tuple(block for i in self.order for block in prior_of(self.terms[i])))
 
-    def candidates(self, chosen: Callable[[Term, bool], bool]) -> Array:
-        """Flags the prior's candidates, by their term and whether they are its departures'."""
+    def candidates(self, chosen: Callable[[Term, int, TensorPrior], Any]) -> Array:
+        """Flags the prior's candidates, by each block's term, its place there, and the block."""
         terms = [self.terms[number] for number in self.order]
-        blocks = [(t, i, block) for t in terms for i, block in enumerate(prior_of(t))]
-        flags = [chosen(term, i >= len(term.prior)) for term, i, _ in blocks]
-        return np.repeat(flags, [block.n_candidates for *_, block in blocks])
+        blocks = [(term, i, block) for term in terms for i, block in enumerate(prior_of(term))]
+        return np.concatenate([np.resize(chosen(*each), each[2].n_candidates) for each in blocks])
 
     @property
     def scalar_candidates(self) -> Array:
-        return self.candidates(lambda term, _: isinstance(term, ScalarTerm))
+        return self.candidates(lambda term, *_: isinstance(term, ScalarTerm))
 
     @cached_property
     def n_columns(self) -> int:
@@ -188,7 +191,7 @@ class Design:
 
     def responses(self, measured: Measured) -> Array:
         """(cells, samples), NaN where not used."""
-        return np.hstack(measured.others[-1][0].parts)
+        return measured.others[-1][0].whole
 
     def learn(self, measured: Measured) -> tuple[Array, States]:
         """The cells that have enough samples, and the terms' state in those."""
@@ -198,7 +201,7 @@ class Design:
             if isinstance(term, CurveTerm):
                 states.append(term.learn(select(next(extents), cells)))
             elif isinstance(term, ScalarTerm):
-                states.append(term.learn([np.hstack(each.parts)[cells] for each in gathered]))
+                states.append(term.learn([each.whole[cells] for each in gathered]))
         states += [CurveState(each.fences[cells], each.mean_curve[cells]) for each in extents]
         return cells, tuple(states)
 
@@ -265,13 +268,15 @@ class Design:
         curves = [t.read(self.inputs(t, block)) for t in self.terms if isinstance(t, CurveTerm)]
         return curves + ([Curves(block.response)] if training and self.response else [])
 
-    def _gather(self, response: bool, block: Block, used: Array) -> tuple[tuple[_Values, ...], ...]:
+    def _gather(
+        self, response: bool, block: Block, used: Array
+    ) -> tuple[tuple[Collected, ...], ...]:
         learning = [isinstance(t, ScalarTerm) and t.State is not Stateless for t in self.terms]
         inputs = [
             self.inputs(t, block) * keep for t, keep in zip(self.terms, learning, strict=True)
         ]
         return tuple(
-            tuple(_Values((np.where(used, values, np.nan),)) for values in each)
+            tuple(Collected((np.where(used, values, np.nan),)) for values in each)
             for each in (*inputs, [block.response] if response else [])
         )
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Samples
-from xfda.numerics.engine.coefficients import coefficients_of
+from xfda.numerics.engine.coefficients import coefficients_of, on_raw_columns
 from xfda.numerics.engine.passes import Description, Training
-from xfda.numerics.engine.solver import Problem, Solution, Spectrum
+from xfda.numerics.engine.solver import Problem, Solution
 from xfda.numerics.engine.tuning import Tuning, WorkingProblem
 from xfda.numerics.families.protocol import Controls, Progress
 from xfda.numerics.moments import Moments
@@ -27,6 +27,8 @@ CONVERGED = 3e-4
 """Root mean square steps in the linear predictor. The error after a Newton step is its square."""
 MAX_HALVINGS = 10
 """A thousandth of a step that still does harm is lost in rounding, and is taken."""
+CANCELLED = 1e-8
+"""The share of a sum of squares below which half the digits of what is left are rounding."""
 SEPARATED = 1e7
 """The growth in a coefficient's variance when the means of its samples are within 1e-7 of their
 bound. No finite number of samples supports that, unless a penalty holds it."""
@@ -34,10 +36,15 @@ bound. No finite number of samples supports that, unless a penalty holds it."""
 
 @dataclass(frozen=True)
 class Estimate:
-    """Where the iteration ended. `unit` is the mean weight of a sample."""
+    """Where the iteration ended. `unit` is the mean weight of a sample.
+
+    `solution` has the prior and the penalty, and `plausible` is the one that errors come from.
+    """
 
     training: Training
     solution: Solution
+    plausible: Solution
+    df_residual: Array
     dispersion: Array
     count: Array
     unit: Array
@@ -51,21 +58,40 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     assert step.description is not None
     count = step.moments.count
     unit = ratio(step.weight, count, 1.0)
-    working = WorkingProblem.of(samples, training, step.moments, unit)
-    solution = tuning.solve(working, np.ones(len(count)) if tuning.known_dispersion else None)
+    working, known = _refined(WorkingProblem.of(samples, training, step, unit))
+    tuned = tuning.solve(working, np.ones(len(count)) if tuning.known_dispersion else None)
+    coefficients = tuned.coefficients + np.pad(known, ((0, 0), (0, training.design.prior.size)))
     first = Estimate(
-        training=replace(training, coefficients=coefficients_of(solution)),
-        solution=solution,
-        dispersion=ratio(solution.rss, solution.df_residual),
+        training=replace(training, coefficients=coefficients),
+        solution=tuned.solution,
+        plausible=tuned.solution,
+        df_residual=tuned.df_residual,
+        dispersion=ratio(tuned.rss, tuned.df_residual),
         count=count,
         unit=unit,
-        squared_error=solution.rss * unit,
+        squared_error=tuned.rss * unit,
         status=working.problem.status,
         description=step.description,
     )
     if training.family.least_squares or (first.status != Status.OK).all():
-        return first
+        return replace(first, plausible=tuning.plausible(working, tuned.solution, None))
     return _iterate(samples, first, tuning, step.moments)
+
+
+def _refined(working: WorkingProblem) -> tuple[WorkingProblem, Array]:
+    """Where covariates explain nearly all, cross-products lose what they leave to rounding.
+
+    A second pass then works on their residuals. Also returns the coefficients taken out.
+    """
+    problem, training = working.problem, working.training
+    total = working.step.moments.cross[:, -1, -1] / working.unit
+    lost = (squared_norm(problem.response) < CANCELLED * total) & training.family.least_squares
+    known = on_raw_columns(problem, problem.loadings[..., -1:])[..., 0] * lost[:, None]
+    if lost.any():
+        training = replace(training, known=known)
+        step = working.samples.reduce(training.step)
+        working = WorkingProblem.of(working.samples, training, step, working.unit)
+    return working, known
 
 
 @dataclass(frozen=True)
@@ -146,7 +172,7 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
             pearson = ratio(step.pearson * count, step.exposure * solution.df_residual, 1.0)
             dispersion = np.where(done, dispersion, pearson + 1e-200)
 
-        working = WorkingProblem.of(samples, training, step.moments, unit)
+        working = WorkingProblem.of(samples, training, step, unit)
         overshot = path.overshot(deviance)
         solution = _solved(working, tuning, dispersion, solution, held | overshot)
         if family.separable:
@@ -183,6 +209,8 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
         first,
         training=replace(training, coefficients=coefficients_of(solution)),
         solution=solution,
+        plausible=tuning.plausible(working, solution, dispersion),
+        df_residual=solution.df_residual,
         dispersion=dispersion,
         squared_error=step.squared_error,
         status=np.where((status == Status.OK) & ~converged, Status.NOT_CONVERGED, status),
@@ -195,12 +223,12 @@ def _solved(
     """Tuned afresh, but for the `frozen` cells, which keep the `last` prior and penalty."""
     weights, penalty = last.spectrum.weights, last.penalty
     if not frozen.all():
-        fresh = tuning.solve(working, dispersion)
+        fresh = tuning.solve(working, dispersion).solution
         if not frozen.any():
             return fresh
         weights = np.where(frozen[:, None], weights, fresh.spectrum.weights)
         penalty = np.where(frozen, penalty, fresh.penalty)
-    return Spectrum.of(working.problem, working.training.design.prior, weights).solve(penalty)
+    return working.spectrum(weights).solve(penalty)
 
 
 def _inflation(problem: Problem, first: Problem) -> Array:

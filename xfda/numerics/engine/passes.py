@@ -1,14 +1,16 @@
 """What a pass over the training data computes in each block, for a scalar response."""
 
 from dataclasses import dataclass, fields, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.engine.coefficients import linear_predictor
-from xfda.numerics.engine.design import Design, States
+from xfda.numerics.engine.design import Collected, Design, States
 from xfda.numerics.families.protocol import Controls, Family, Local, Observed
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.samples import Tallies, tally
 
@@ -24,9 +26,15 @@ class Description(Totals):
 
 @dataclass(frozen=True)
 class Step(Totals):
-    """One Newton step's least-squares problem, and weighted sums that judge where it began."""
+    """One Newton step's least-squares problem, and weighted sums that judge where it began.
+
+    For tuning it also has the moments of each grouping's folds, or else a few samples' own rows.
+    """
 
     moments: Moments
+    folds: tuple[tuple[Moments, ...], ...]
+    rows: Collected | None
+    weights: Any
     weight: Array
     deviance: Array
     pearson: Array
@@ -52,7 +60,8 @@ class Working:
 class Training:
     """The training samples at given coefficients; without any, at the family's starting values.
 
-    `bulk` is as in `Observed`.
+    `bulk` is as in `Observed`. With `keep_rows`, tuning leaves out one sample at a time. `known`
+    are coefficients on [1, covariates], whose part the first pass takes from the response.
     """
 
     design: Design
@@ -60,6 +69,9 @@ class Training:
     states: States
     bulk: Array
     response_name: str
+    dependence: Dependence
+    keep_rows: bool
+    known: Array | None = None
     coefficients: Array | None = None
     controls: Controls | None = None
 
@@ -91,6 +103,8 @@ class Training:
             eta = np.where(used, linear_predictor(rows[..., :-1], self.coefficients) + offset, 0)
             local = family.local(observed, eta, self.controls)
         rows[..., -1] = eta - offset + local.score / local.curvature
+        if first and self.known is not None:
+            rows[..., -1] -= linear_predictor(rows[..., : design.n_covariates], self.known)
         error = response - family.mean(eta)
         return Working(rows, weights * local.curvature, weights, error, local, description)
 
@@ -101,8 +115,19 @@ class Training:
         def total(values: Array | float) -> Array:
             return (work.prior_weights * values).sum(-1)
 
+        tuning, dependence = self.controls is None or self.controls.tuning.any(), self.dependence
+        folds = tuple(
+            _by_fold(work, dependence.folds(block, grouping), count)
+            for grouping, count in enumerate(dependence.n_folds if tuning else ())
+        )
+        keep = tuning and self.keep_rows and not folds
         return Step(
-            moments=Moments.of_rows(work.rows, work.weights),
+            moments=reduce(Moments.merge, folds[0])
+            if folds
+            else Moments.of_rows(work.rows, work.weights),
+            folds=folds,
+            rows=Collected((work.rows,)) if keep else None,
+            weights=Collected((work.weights,)) if keep else None,
             weight=total(1.0),
             deviance=total(local.deviance),
             pearson=total(local.pearson),
@@ -111,3 +136,8 @@ class Training:
             own=own and replace(own, **{f.name: total(getattr(own, f.name)) for f in fields(own)}),
             description=work.description,
         )
+
+
+def _by_fold(work: Working, folds: Array, count: int) -> tuple[Moments, ...]:
+    members = (np.flatnonzero(folds == fold) for fold in range(count))
+    return tuple(Moments.of_rows(work.rows[:, own], work.weights[:, own]) for own in members)

@@ -30,8 +30,12 @@ class TensorPrior:
         return cls(np.ones((1, 1, 1)), candidates)
 
     @property
+    def width(self) -> int:
+        return self.inner.shape[-1]
+
+    @property
     def size(self) -> int:
-        return self.outer.shape[-1] * self.inner.shape[-1]
+        return self.outer.shape[-1] * self.width
 
     @property
     def n_candidates(self) -> int:
@@ -46,16 +50,83 @@ class TensorPrior:
     def factors(self) -> tuple[list[Array], list[Array]]:
         return [factor(outer) for outer in self.outer], [factor(inner) for inner in self.inner]
 
+    def smooth_span(self) -> Array:
+        """A factor of the inner candidates' mean, for tests."""
+        return factor(self.inner.mean(0))
+
     def times(self, rows: Array, weights: Array) -> Array:
         """(cells, n, size) rows times each cell's sum of candidates, weighted (cells, J)."""
         cells, n, _ = rows.shape
-        blocks = rows.reshape(cells, n, self.outer.shape[-1], self.inner.shape[-1])
-        inner = np.tensordot(weights.reshape(cells, len(self.outer), -1), self.inner, 1)
+        blocks = rows.reshape(cells, n, self.outer.shape[-1], self.width)
+        weights = weights.reshape(cells, len(self.outer), -1)
         total = sum(
-            (outer @ blocks).reshape(cells, -1, blocks.shape[-1]) @ inner[:, i]
+            self._inner_times((outer @ blocks).reshape(cells, -1, self.width), weights[:, i])
             for i, outer in enumerate(self.outer)
         )
         return np.reshape(total, rows.shape)
+
+    def whitened(self, rows: Array, active: Array) -> Iterator[Array]:
+        """R L_j, where L_j L_j′ is each active candidate."""
+        cells, n, _ = rows.shape
+        height, active = self.outer.shape[-1], active.reshape(len(self.outer), -1)
+        flat = rows.reshape(-1, self.width)
+        halves = {
+            j: np.ascontiguousarray(self._halved(flat, j).reshape(cells * n, height, -1).mT)
+            for j in np.flatnonzero(active.any(0)).tolist()
+        }
+        for i, j in np.argwhere(active).tolist():
+            yield (halves[j].reshape(-1, height) @ self.factors[0][i]).reshape(cells, n, -1)
+
+    def reached(self, rows: Array, active: Array) -> Array:
+        """Columns that span all that the active candidates make of the rows."""
+        return rows if active.any() else rows[..., :0]
+
+    def _inner_times(self, rows: Array, weights: Array) -> Array:
+        return rows @ np.tensordot(weights, self.inner, 1)
+
+    def _halved(self, rows: Array, j: int) -> Array:
+        return rows @ self.factors[1][j]
+
+
+@dataclass(frozen=True)
+class PointPrior(TensorPrior):
+    """For a coefficient at each of many points, whose covariances are never written out.
+
+    The inner candidates act through (points, rank) `functions`. After them come one with the
+    factor `fine`, and white noise of the variances `white`.
+    """
+
+    functions: Array
+    fine: Array
+    white: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.white)
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self.outer) * (len(self.inner) + 2)
+
+    def smooth_span(self) -> Array:
+        return self.functions @ super().smooth_span()
+
+    def reached(self, rows: Array, active: Array) -> Array:
+        if active.reshape(len(self.outer), -1)[:, -2:].any() or not active.any():
+            return super().reached(rows, active)
+        return (rows.reshape(-1, self.width) @ self.functions).reshape(*rows.shape[:2], -1)
+
+    def _inner_times(self, rows: Array, weights: Array) -> Array:
+        total = super()._inner_times(rows @ self.functions, weights[:, :-2]) @ self.functions.T
+        if weights[:, -2:].any():
+            total += (rows @ self.fine * weights[:, -2, None, None]) @ self.fine.T
+            total += rows * self.white * weights[:, -1, None, None]
+        return total
+
+    def _halved(self, rows: Array, j: int) -> Array:
+        if j < len(self.inner):
+            return rows @ (self.functions @ self.factors[1][j])
+        return rows @ self.fine if j == len(self.inner) else rows * np.sqrt(self.white)
 
 
 @dataclass(frozen=True)
@@ -78,30 +149,22 @@ class Prior:
 
     def times(self, rows: Array, weights: Array) -> Array:
         """(cells, n, size) rows times each cell's prior covariance."""
-        candidates = slices([block.n_candidates for block in self.blocks])
         products = [
-            block.times(rows[..., columns], weights[:, own])
-            for block, columns, own in zip(self.blocks, self.columns, candidates, strict=True)
+            block.times(own, weight) if weight.any() else np.zeros(own.shape)
+            for block, own, weight in self._by_block(rows, weights)
         ]
         return np.concatenate(products, axis=-1)
 
-    def kernels(self, rows: Array) -> Array:
-        """R P_j R′ for every candidate j: (cells, n, size) to (cells, J, n, n)."""
-        cells, n, _ = rows.shape
-        kernels = np.empty((cells, self.n_candidates, n, n))
-        for j, features in enumerate(self._whitened(rows)):
-            np.matmul(features, features.mT, out=kernels[:, j])
-        return kernels
+    def whitened(self, rows: Array, active: Array) -> Iterator[Array]:
+        """R L_j for each active candidate, whose kernel is that times its transpose."""
+        for block, own, flags in self._by_block(rows, active):
+            yield from block.whitened(own, flags)
 
-    def _whitened(self, rows: Array) -> Iterator[Array]:
-        cells, n, _ = rows.shape
-        for block, columns in zip(self.blocks, self.columns, strict=True):
-            height, width = block.outer.shape[-1], block.inner.shape[-1]
-            flat = rows[..., columns].reshape(-1, width)
-            halves = [
-                np.ascontiguousarray((flat @ inner).reshape(cells * n, height, -1).mT)
-                for inner in block.factors[1]
-            ]
-            for outer in block.factors[0]:
-                for half in halves:
-                    yield (half.reshape(-1, height) @ outer).reshape(cells, n, -1)
+    def reached(self, rows: Array, active: Array) -> Array:
+        return np.concatenate([b.reached(*rest) for b, *rest in self._by_block(rows, active)], -1)
+
+    def _by_block(self, rows: Array, values: Array) -> Iterator[tuple[TensorPrior, Array, Array]]:
+        """Each block with its columns, and its part of (..., J) values."""
+        candidates = slices([block.n_candidates for block in self.blocks])
+        for block, columns, own in zip(self.blocks, self.columns, candidates, strict=True):
+            yield block, rows[..., columns], values[..., own]

@@ -5,7 +5,7 @@ prices every α. It runs on the rows of `Moments.root`, so its size is the small
 of samples and of columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -66,6 +66,15 @@ class Problem:
     def status(self) -> Array:
         status = np.where(self.culprit >= 0, Status.COLLINEAR, Status.OK)
         return np.where(self.df < MIN_DF, Status.TOO_FEW_SAMPLES, status)
+
+    def within(self, prior: Prior, active: Array) -> "Problem":
+        """The same problem for the active candidates, in fewer rows if they span fewer."""
+        reached = prior.reached(self.features, active)
+        if reached.shape[2] > 0.8 * reached.shape[1]:
+            return self
+        basis, _ = np.linalg.qr(np.concatenate([reached, self.response[..., None]], axis=2))
+        features, response = basis.mT @ self.features, np.vecmat(self.response, basis)
+        return replace(self, features=features, response=response)
 
     @classmethod
     def of(cls, moments: Moments, n_covariates: int, intercept: bool, unit: Array) -> "Problem":
@@ -140,6 +149,24 @@ class Spectrum:
             score = df * sums.log_gcv() if dispersion is None else sums.mallows_cp(dispersion)
         return score + self.barrier(sums.df)
 
+    def held_out_score(self, log_penalty: Array, errors: Array) -> Array:
+        """The same for (cells, k) sums of squared held-out residuals."""
+        edf = (1 / (1 + np.exp(log_penalty)[..., None] / (self.values[:, None] + 1e-200))).sum(-1)
+        df = self.problem.df[:, None]
+        return df * floored_log(errors) + self.barrier(df - edf)
+
+    def plausible_penalty(self, dispersion: Array | None) -> Array:
+        """The penalty's posterior median, under a flat prior on the size of the effect.
+
+        It is close to REML's choice if there is a clear effect, and finite if there is none.
+        """
+        grid = self.log_penalties(121)
+        score = self.score("reml", grid, dispersion) + grid
+        density = np.exp((score.min(-1, keepdims=True) - score) / 2)
+        beyond = density.sum(-1, keepdims=True) / 2 - (density.cumsum(-1) - density)
+        steps = ratio(beyond.clip(0, density), density, 1.0 * (beyond > 0)).sum(-1) - 0.5
+        return np.exp(grid[:, 0] + steps * (grid[:, 1] - grid[:, 0]))
+
     def barrier(self, left: Array) -> Array:
         """Keeps some residual degrees of freedom: an interpolant says nothing of its errors.
 
@@ -202,6 +229,11 @@ class Solution:
     rss: Array
     penalty_gradient: Array
     df_residual: Array
+
+    @property
+    def weights(self) -> Array:
+        """The candidates' prior variances, relative to the noise's."""
+        return self.spectrum.weights / self.penalty[:, None]
 
     def selection_curve(self, criterion: Criterion, dispersion: Array | None) -> Array:
         """(cells, 2, trials): penalties about this one, and the criterion at each."""

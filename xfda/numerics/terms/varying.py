@@ -1,7 +1,7 @@
 """`by=`: an effect that varies with a category, or that a number multiplies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class By:
 
     def prior(self, blocks: Sequence[TensorPrior]) -> tuple[TensorPrior, ...]:
         each = np.eye(self.multipliers(True).shape[1])[None]
-        return *blocks, *(TensorPrior(np.kron(each, b.outer), b.inner) for b in blocks)
+        return *blocks, *(replace(b, outer=np.kron(each, b.outer)) for b in blocks)
 
     def products(self, features: Array, multipliers: Array, blocks: Sequence[TensorPrior]) -> Array:
         """Of (..., size) and (..., multipliers), laid out like the departures' prior."""
