@@ -55,11 +55,12 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
         coef_df, test_df = np.split(found.contrast_df, [n_reported], axis=1)
         meat, mean_df, count = found.meat, found.df, found.n_clusters
 
-    vectors, values = whitening.excess_over_prior(meat[:, :size, :size], fit.dispersion)
+    noise = fit.dispersion * fit.design_effect
+    vectors, values = whitening.excess_over_prior(meat[:, :size, :size], noise)
     covariance = Covariance(
         vectors,
         values,
-        solution.weights * fit.dispersion[:, None],
+        solution.weights * noise[:, None],
         on_raw_columns(problem, problem.loadings[..., :-1]),
     )
     estimates, p_values = np.vecmat(problem.response, tested), []

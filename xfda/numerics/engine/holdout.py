@@ -12,9 +12,12 @@ import numpy as np
 from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.coefficients import lifted, on_raw_columns
-from xfda.numerics.engine.solver import Problem, Spectrum
+from xfda.numerics.engine.solver import Problem, Solution, Spectrum
 from xfda.numerics.moments import Moments
 from xfda.numerics.search import minimise
+
+N_PROBES = 10
+"""The directions in which the noise is measured. With ten folds they give it to about 15%."""
 
 LARGEST_SCAN = 400
 """Each penalty takes a solve for each fold. Past this size, GCV chooses the one to try."""
@@ -67,6 +70,23 @@ class Holdout:
         solution, problem = spectrum.solve(penalty), self.problem
         errors = problem.response - np.matvec(problem.features, solution.penalised)
         return errors * ratio(problem.df, solution.df_residual)[:, None]
+
+    def noise(self, fit: Solution) -> Array:
+        """The variance of the errors as the leading directions see them, correlation included.
+
+        It is the mean square of the folds' scores, which is σ² if samples are independent.
+        """
+        assert self.rows is not None
+        (cells, folds, height, _), values = self.rows.shape, fit.spectrum.values[:, :N_PROBES]
+        present = values > 1e-12 * values[:, :1]
+        probes = fit.spectrum.directions(values.shape[1]) * ratio(present, np.sqrt(values))[:, None]
+        rows = self.rows[..., :-1] @ lifted(self.problem, probes)[:, None]
+        errors = self.residuals(fit.spectrum, fit.penalty).reshape(cells, folds, height)
+        # Held-out errors also carry the noise of the other folds, in these very directions.
+        squares = squared_norm(np.vecmat(errors, rows)).sum(-1) * (
+            1 - 1 / self.rows.any((2, 3)).sum(-1).clip(2)
+        )
+        return ratio(squares, present.sum(-1))
 
     def path(self, spectrum: Spectrum, least: Array | None = None) -> "_Path":
         """For penalties from `least` up, under which most directions may have no part."""

@@ -13,7 +13,7 @@ from xfda.numerics.blocks import Array, Samples
 from xfda.numerics.engine.coefficients import coefficients_of, on_raw_columns
 from xfda.numerics.engine.passes import Description, Training
 from xfda.numerics.engine.solver import Problem, Solution
-from xfda.numerics.engine.tuning import Tuning, WorkingProblem
+from xfda.numerics.engine.tuning import Tuned, Tuning, WorkingProblem
 from xfda.numerics.families.protocol import Controls, Progress
 from xfda.numerics.moments import Moments
 from xfda.numerics.status import Status
@@ -38,12 +38,14 @@ bound. No finite number of samples supports that, unless a penalty holds it."""
 class Estimate:
     """Where the iteration ended. `unit` is the mean weight of a sample.
 
-    `solution` has the prior and the penalty, and `plausible` is the one that errors come from.
+    `solution` has the prior and the penalty, and `plausible` is the one that errors come from. Its
+    prior is relative to `design_effect` times the dispersion.
     """
 
     training: Training
     solution: Solution
     plausible: Solution
+    design_effect: Array
     df_residual: Array
     dispersion: Array
     count: Array
@@ -65,6 +67,7 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
         training=replace(training, coefficients=coefficients),
         solution=tuned.solution,
         plausible=tuned.solution,
+        design_effect=tuned.design_effect,
         df_residual=tuned.df_residual,
         dispersion=ratio(tuned.rss, tuned.df_residual),
         count=count,
@@ -74,7 +77,8 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
         description=step.description,
     )
     if training.family.least_squares or (first.status != Status.OK).all():
-        return replace(first, plausible=tuning.plausible(working, tuned.solution, None))
+        noise = first.dispersion * first.design_effect
+        return replace(first, plausible=tuning.plausible(working, tuned.solution, noise))
     return _iterate(samples, first, tuning, step.moments)
 
 
@@ -159,7 +163,7 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
     family, ones, status = training.family, np.ones(len(count)), first.status
     held = np.full(len(count), not (tuning.tunes or family.adapts))
     path, deadline = _Path.starting_at(solution), TUNING_STEPS * ones
-    dispersion, done = ones, np.zeros(len(count), bool)
+    dispersion, effect, done = ones, first.design_effect, np.zeros(len(count), bool)
     # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
     controls = Controls(~held, 0.02 * ones, family.loss(np.sqrt(first.dispersion)))
@@ -174,7 +178,10 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
 
         working = WorkingProblem.of(samples, training, step, unit)
         overshot = path.overshot(deviance)
-        solution = _solved(working, tuning, dispersion, solution, held | overshot)
+        retuned = ~held & ~overshot
+        fresh = tuning.solve(working, dispersion) if retuned.any() else Tuned.of(solution, effect)
+        solution = working.merged(retuned, fresh.solution, solution)
+        effect = np.where(retuned, fresh.design_effect, effect)
         if family.separable:
             separated = _inflation(working.problem, first.solution.spectrum.problem) > SEPARATED
             status = np.where(
@@ -209,26 +216,13 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
         first,
         training=replace(training, coefficients=coefficients_of(solution)),
         solution=solution,
-        plausible=tuning.plausible(working, solution, dispersion),
+        plausible=tuning.plausible(working, solution, dispersion * effect),
+        design_effect=effect,
         df_residual=solution.df_residual,
         dispersion=dispersion,
         squared_error=step.squared_error,
         status=np.where((status == Status.OK) & ~converged, Status.NOT_CONVERGED, status),
     )
-
-
-def _solved(
-    working: WorkingProblem, tuning: Tuning, dispersion: Array, last: Solution, frozen: Array
-) -> Solution:
-    """Tuned afresh, but for the `frozen` cells, which keep the `last` prior and penalty."""
-    weights, penalty = last.spectrum.weights, last.penalty
-    if not frozen.all():
-        fresh = tuning.solve(working, dispersion).solution
-        if not frozen.any():
-            return fresh
-        weights = np.where(frozen[:, None], weights, fresh.spectrum.weights)
-        penalty = np.where(frozen, penalty, fresh.penalty)
-    return working.spectrum(weights).solve(penalty)
 
 
 def _inflation(problem: Problem, first: Problem) -> Array:

@@ -2,7 +2,8 @@
 
 REML on the smooth candidates is the first choice. It can stop in a poor optimum, it prefers no
 effect to a faint one under large unrelated variation, and it takes samples as independent. So it
-is stacked with rivals that do not share those faults, by their errors on held-out samples.
+is told the noise that whole clusters show, and stacked with rivals that do not share its other
+faults, by their errors on held-out samples.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,12 @@ from xfda.numerics.engine.reml import equal_shares, plausible_scale, tune_weight
 from xfda.numerics.engine.solver import Problem, Solution, Spectrum
 from xfda.numerics.engine.stacking import shares
 from xfda.numerics.search import vertex
+
+CHANCE_DESIGN_EFFECT = 1.3
+"""Independent samples seem to have a design effect up to this, two of its standard errors."""
+
+N_RETUNINGS = 2
+"""An overfitted start overstates the noise, and the fit under that noise does not."""
 
 
 @dataclass(frozen=True)
@@ -53,22 +60,31 @@ class WorkingProblem:
         prior = self.training.design.prior
         return Spectrum.of(self.problem.within(prior, np.asarray(weights.any(0))), prior, weights)
 
+    def merged(self, chosen: Array, fit: Solution, other: Solution) -> Solution:
+        """The prior and penalty of `fit` in the `chosen` cells, and elsewhere the `other`'s."""
+        if chosen.all() and fit.spectrum.problem.loadings is self.problem.loadings:
+            return fit
+        weights = np.where(chosen[:, None], fit.spectrum.weights, other.spectrum.weights)
+        return self.spectrum(weights).solve(np.where(chosen, fit.penalty, other.penalty))
+
 
 @dataclass(frozen=True)
 class Tuned:
     """A stack of fits. `solution` is the one fit under the mean of their priors.
 
-    Iterations use that, and so do errors: its variance is never below the stack's.
+    Iterations use that, and so do errors: its variance is never below the stack's. The priors are
+    relative to `design_effect` times the dispersion.
     """
 
     solution: Solution
     coefficients: Array
     rss: Array
     df_residual: Array
+    design_effect: Array
 
     @classmethod
-    def of(cls, solution: Solution) -> "Tuned":
-        return cls(solution, coefficients_of(solution), solution.rss, solution.df_residual)
+    def of(cls, fit: Solution, design_effect: Array) -> "Tuned":
+        return cls(fit, coefficients_of(fit), fit.rss, fit.df_residual, design_effect)
 
 
 @dataclass(frozen=True)
@@ -113,16 +129,16 @@ class Tuning:
 
     def solve(self, working: WorkingProblem, dispersion: Array | None) -> Tuned:
         flags, count = self.candidates, np.maximum(working.step.moments.count, 1)
-        spectrum = working.spectrum(self._normalised(self._reml(working, dispersion, ~flags.fine)))
-        if self.lam == "loo":
-            first = spectrum.solve(_leave_one_out(working, spectrum))
-        else:
-            first = spectrum.solve(
-                spectrum.select("gcv" if self.lam == "gcv" else "reml", dispersion)
-            )
-        tuned = Tuned.of(first)
-        if flags.white.any() or (working.step.folds and isinstance(self.lam, str)):
-            tuned = self._stacked(working, first, dispersion)
+        first, effect = self._first(working, dispersion), np.ones(len(count))
+        tuned, holdouts = Tuned.of(first, effect), working.holdouts()
+        holdout, rivals = holdouts[0], []
+        if working.step.folds and self.tunes:
+            holdout, rivals = _harshest(holdouts, first), [first]
+            first, effect, dispersion = self._dependent(working, holdout, first, dispersion)
+        if flags.white.any():
+            rivals += self._linear(working, holdout, first, dispersion)
+        if rivals:
+            tuned = self._stacked(working, holdout, [first, *rivals], effect)
         if isinstance(self.lam, str):
             return tuned
         spectrum, penalty = tuned.solution.spectrum, self.lam * count
@@ -133,16 +149,15 @@ class Tuning:
             spectrum = working.spectrum(
                 np.where(flags.kernel, spectrum.weights, weights * penalty[:, None])
             )
-        return Tuned.of(spectrum.solve(penalty))
+        return Tuned.of(spectrum.solve(penalty), np.ones(len(count)))
 
-    def plausible(
-        self, working: WorkingProblem, solution: Solution, dispersion: Array | None
-    ) -> Solution:
+    def plausible(self, working: WorkingProblem, solution: Solution, dispersion: Array) -> Solution:
         """The solution that errors come from: no term's prior is below its posterior median.
 
         A prior that REML shrinks to nothing would claim to know that the effect is zero.
         """
         spectrum, flags = solution.spectrum, self.candidates
+        dispersion = np.maximum(dispersion, 1e-300)
         if len(flags.terms) == 1:
             least = spectrum.plausible_penalty(dispersion) if isinstance(self.lam, str) else np.inf
             return spectrum.solve(np.minimum(solution.penalty, least))
@@ -154,6 +169,33 @@ class Tuning:
         for own, scale in zip(terms, scales, strict=True):
             weights = np.where(own, weights * np.maximum(scale, 1)[:, None], weights)
         return working.spectrum(weights).solve(np.ones(len(weights)))
+
+    def _first(self, working: WorkingProblem, dispersion: Array | None) -> Solution:
+        weights = self._reml(working, dispersion, ~self.candidates.fine)
+        spectrum = working.spectrum(self._normalised(weights))
+        if self.lam == "loo" and not working.step.folds:
+            return spectrum.solve(_leave_one_out(working, spectrum))
+        return spectrum.solve(
+            spectrum.select("gcv" if self.lam in ("gcv", "loo") else "reml", dispersion)
+        )
+
+    def _dependent(
+        self, working: WorkingProblem, holdout: Holdout, first: Solution, dispersion: Array | None
+    ) -> tuple[Solution, Array, Array]:
+        """The first choice under the noise that the folds show, its design effect, and that noise."""
+        fit = first
+        for number in range(N_RETUNINGS):
+            variance = ratio(fit.rss, fit.df_residual) if dispersion is None else dispersion
+            effect = ratio(holdout.noise(fit), variance)
+            # From 1 to its full size as it passes what chance gives.
+            effect = np.clip(1 + 4 * (effect - CHANCE_DESIGN_EFFECT), 1, np.maximum(effect, 1))
+            noise = np.maximum(variance * effect, 1e-300)
+            if not number:
+                dependent = effect > 1
+            if not dependent.any():
+                break
+            fit = working.merged(dependent, self._first(working, noise), first)
+        return fit, effect, noise
 
     def _reml(
         self,
@@ -175,19 +217,13 @@ class Tuning:
         weights = ratio(self.n_curves * weights, weights[:, kernel].sum(-1, keepdims=True))
         return np.where(kernel & self.explicit, 1, weights)
 
-    def _stacked(self, working: WorkingProblem, first: Solution, dispersion: Array | None) -> Tuned:
-        holdouts = working.holdouts()
-        errors = (
-            np.stack([squared_norm(h.residuals(first.spectrum, first.penalty)) for h in holdouts])
-            if len(holdouts) > 1
-            else None
-        )
-        holdout = holdouts[0] if errors is None else _harshest(holdouts, errors.argmax(0))
-        fits = [first, *self._rivals(working, holdout, first, dispersion)]
+    def _stacked(
+        self, working: WorkingProblem, holdout: Holdout, fits: Sequence[Solution], effect: Array
+    ) -> Tuned:
         residuals = [holdout.residuals(fit.spectrum, fit.penalty) for fit in fits]
-        share = shares(np.stack(residuals, axis=1), np.maximum(working.step.moments.count, 1)).T
+        share = shares(np.stack(residuals, 1), np.maximum(working.step.moments.count / effect, 1)).T
         if not share[1:].any():
-            return Tuned.of(first)
+            return Tuned.of(fits[0], effect)
 
         def mean(values: Sequence[Array]) -> Array:
             return np.einsum("fc,fc...->c...", share, np.stack(values))
@@ -200,48 +236,33 @@ class Tuning:
             mean([coefficients_of(fit) for fit in fits]),
             squared_norm(left),
             mean([fit.df_residual for fit in fits]),
+            effect,
         )
 
-    def _rivals(
+    def _linear(
         self, working: WorkingProblem, holdout: Holdout, first: Solution, dispersion: Array | None
     ) -> list[Solution]:
-        flags, prior, rivals = self.candidates, working.training.design.prior, []
-
-        def validated(shape: Array) -> Solution:
-            """The curves' prior in this shape, of the size that predicts best."""
-            others = first.weights * flags.scalar
-            # A penalty scales the other terms too, so they are put back for a second search.
-            for _ in range(1 + flags.scalar.any()):
-                spectrum = working.spectrum(np.where(flags.scalar, others, shape))
-                found = spectrum.solve(holdout.best(spectrum))
-                shape = found.weights
-            return found
-
-        def even(active: Array) -> Array:
-            return equal_shares(working.problem, prior, active)
-
-        if flags.white.any():
-            ridge = validated(even(flags.white & flags.kernel))
-            # Linear in the curves at every scale, from the size that suits the grid alone.
-            size = ridge.penalty / ridge.spectrum.select("reml", dispersion)
-            size *= ratio(ridge.weights, even(flags.white & flags.kernel)).max(-1)
-            active = flags.linear | flags.scalar
-            start = even(active) * size[:, None]
-            spectrum = working.spectrum(self._reml(working, dispersion, active, start=start))
-            rivals += [ridge, spectrum.solve(spectrum.select("reml", dispersion))]
-        if working.step.folds:
-            rivals.append(
-                validated(first.weights)
-                if flags.scalar.any()
-                else first.spectrum.solve(holdout.best(first.spectrum))
-            )
-            if flags.white.any():
-                rivals.append(validated(even(flags.linear & ~flags.fine)))
-        return rivals
+        """Two fits that are linear in the curves: ridge on their points, and REML at all scales."""
+        flags, prior = self.candidates, working.training.design.prior
+        weights = white = equal_shares(working.problem, prior, flags.white & flags.kernel)
+        # A penalty scales the other terms too, so they are put back for a second search.
+        for _ in range(1 + flags.scalar.any()):
+            spectrum = working.spectrum(np.where(flags.scalar, first.weights, weights))
+            ridge = spectrum.solve(holdout.best(spectrum))
+            weights = ridge.weights
+        # REML starts from the size that it gives the grid alone.
+        size = ratio(spectrum.weights, white).max(-1) / spectrum.select("reml", dispersion)
+        active = flags.linear | flags.scalar
+        start = equal_shares(working.problem, prior, active) * size[:, None]
+        spectrum = working.spectrum(self._reml(working, dispersion, active, start=start))
+        return [ridge, spectrum.solve(spectrum.select("reml", dispersion))]
 
 
-def _harshest(holdouts: Sequence[Holdout], chosen: Array) -> Holdout:
-    """In each cell, the grouping along which samples are hardest to predict."""
+def _harshest(holdouts: Sequence[Holdout], fit: Solution) -> Holdout:
+    """In each cell, the grouping whose clusters show the most noise."""
+    if len(holdouts) == 1:
+        return holdouts[0]
+    chosen = np.argmax([holdout.noise(fit) for holdout in holdouts], axis=0)
     each = [holdout.rows for holdout in holdouts if holdout.rows is not None]
     used = np.unique(chosen)
     rows = np.zeros(np.max([each[number].shape for number in used], axis=0))
