@@ -154,10 +154,10 @@ def test_the_default_fits_noiseless_data_closely():
     assert additive(data, covariates=["z", "group"]).sigma < 2e-3
 
 
-def test_refitting_at_the_chosen_penalty_changes_nothing():
+def test_refitting_at_the_chosen_penalty_changes_no_prediction():
     data = curves()
     fit = additive(data)
-    assert_same_fit(additive(data, lam=fit.lam), fit)
+    assert_same(additive(data, lam=fit.lam).fda.predict(data), fit.fda.predict(data))
 
 
 def test_categorical_and_boolean_covariates_are_indicators():

@@ -169,7 +169,6 @@ def test_additive_bands():
     assert_band_holds(band, slope * (effect.value - x.mean("sample")), 0.7, where=effect.support)
 
 
-@pytest.mark.xfail(strict=True, reason="where REML shrinks a curve away, its errors vanish too")
 def test_a_weak_effect_gets_honest_errors():
     study = Study("model", 400)
     y = 0.15 * study.data.x.integrate("t") + study.errors()

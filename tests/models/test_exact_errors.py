@@ -161,13 +161,13 @@ class LeastSquares:
         return x @ self.coef, half
 
 
-def test_the_effect_of_a_short_curve_gets_the_ordinary_f_test():
+def test_the_effect_of_a_constant_slope_gets_the_ordinary_f_test():
     data = curves(N, 3, noise=2)
-    fit = data.fda.plfm("y", "x", covariates="z", kernel=Linear(0.3), lam=1e-10, se="model")
-    x = np.column_stack([np.ones(N), data.z, data.x])
+    fit = data.fda.plfm("y", "x", covariates="z", kernel=Linear(np.inf), lam=1e-10, se="model")
+    x = np.column_stack([np.ones(N), data.z, data.x.integrate("t")])
     full, null = (LeastSquares(part, data.y.values[:, None]) for part in (x, x[:, :2]))
-    statistic = (null.variance * null.df - full.variance * full.df) / 3 / full.variance
-    assert_allclose(fit.p_effect, stats.f.sf(statistic, 3, full.df), 1e-4)
+    statistic = (null.variance * null.df - full.variance * full.df) / full.variance
+    assert_allclose(fit.p_effect, stats.f.sf(statistic, 1, full.df), 1e-4)
     assert fit.fda.summary().to_dataframe().p_value["x: any effect"] == fit.p_effect
 
 

@@ -127,7 +127,6 @@ def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves(skewed
     assert (skewed.p_nonlinear < 0.05).mean() < 0.115
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="too small: it rejects about 8% at 5%")
 def test_the_p_value_for_nonlinearity_is_uniform_with_skewed_curves(skewed):
     assert_uniform(skewed.p_nonlinear, 0.1)
 
@@ -145,6 +144,5 @@ def test_intervals_hold_when_a_subjects_visits_share_one_curve(visits):
     assert covered(visits, 1).mean() > 0.885
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="the tuning interpolates the subjects' means")
 def test_intervals_are_not_too_wide_when_a_subjects_visits_share_one_curve(visits):
     assert_calibrated(visits, 1, 0.1)

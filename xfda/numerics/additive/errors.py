@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.engine.coefficients import Whitening, lifted, on_raw_columns, project
 from xfda.numerics.engine.design import Design
@@ -81,15 +81,10 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
             continue
         for test in (slice(start, start + N_DIRECTIONS) for start in (next(starts), next(starts))):
             block = meat[:, size:, size:][:, test, test]
-            each = None if test_df is None else _mean_df(test_df[:, test], diagonal(block))
-            p_values.append(term_tests.p_value(estimates[:, test], block, df, each))
+            each = None if test_df is None else test_df[:, test]
+            p_values.append(term_tests.nested_p_value(estimates[:, test], block, mean_df, each))
     p = np.stack(p_values, axis=1).reshape(len(df), -1, 2)
     return Errors(covariance, coef_df, mean_df, count, p)
-
-
-def _mean_df(df: Array, variances: Array) -> Array:
-    """The harmonic mean over the directions that are present."""
-    return ratio(variances.sum(-1), (variances / df).sum(-1), np.nan)
 
 
 def _scores(training: Training, unit: Array, columns: Array, block: Block) -> Scores:

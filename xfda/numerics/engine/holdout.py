@@ -50,6 +50,18 @@ class Holdout:
             own[:, 0] *= np.sqrt(fold.weight)[:, None]
         return cls(problem, rows / np.sqrt(unit)[:, None, None, None])
 
+    @classmethod
+    def noisiest(cls, holdouts: Sequence["Holdout"], fit: Solution) -> "Holdout":
+        """In each cell, the folds of the holdout that shows the most noise."""
+        if len(holdouts) == 1:
+            return holdouts[0]
+        chosen = np.argmax([holdout.noise(fit) for holdout in holdouts], axis=0)
+        each = {i: h.rows for i, h in enumerate(holdouts) if h.rows is not None and i in chosen}
+        rows = np.zeros(np.max([own.shape for own in each.values()], axis=0))
+        for number, own in each.items():
+            rows[chosen == number, : own.shape[1], : own.shape[2]] = own[chosen == number]
+        return cls(holdouts[0].problem, rows)
+
     def best(self, spectrum: Spectrum) -> Array:
         """The penalty with the smallest error, in each cell."""
         if self.rows is None or min(self.rows.shape[2], spectrum.values.shape[1]) > LARGEST_SCAN:

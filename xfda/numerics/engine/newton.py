@@ -79,7 +79,7 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     if training.family.least_squares or (first.status != Status.OK).all():
         noise = first.dispersion * first.design_effect
         return replace(first, plausible=tuning.plausible(working, tuned.solution, noise))
-    return _iterate(samples, first, tuning, step.moments)
+    return _iterate(samples, first, tuning, tuned, step.moments)
 
 
 def _refined(working: WorkingProblem) -> tuple[WorkingProblem, Array]:
@@ -158,7 +158,9 @@ class _Path:
         )
 
 
-def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: Moments) -> Estimate:
+def _iterate(
+    samples: Samples, first: Estimate, tuning: Tuning, start: Tuned, first_moments: Moments
+) -> Estimate:
     training, solution, count, unit = first.training, first.solution, first.count, first.unit
     family, ones, status = training.family, np.ones(len(count)), first.status
     held = np.full(len(count), not (tuning.tunes or family.adapts))
@@ -179,7 +181,11 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
         working = WorkingProblem.of(samples, training, step, unit)
         overshot = path.overshot(deviance)
         retuned = ~held & ~overshot
-        fresh = tuning.solve(working, dispersion) if retuned.any() else Tuned.of(solution, effect)
+        fresh = (
+            tuning.solve(working, dispersion, start)
+            if retuned.any()
+            else Tuned.of(solution, effect)
+        )
         solution = working.merged(retuned, fresh.solution, solution)
         effect = np.where(retuned, fresh.design_effect, effect)
         if family.separable:
@@ -202,7 +208,9 @@ def _iterate(samples: Samples, first: Estimate, tuning: Tuning, first_moments: M
         frozen = overshot | (status != Status.OK) | (number >= MAX_STEPS // 2)
         progress = Progress(means, count, count - solution.df_residual, moved, held, frozen)
         loss, changing = controls.loss.adapted(progress)
-        converged = held & ~overshot & ~changing & (np.maximum(moved, drift / 30) < CONVERGED)
+        # Under the smallest penalties, rounding in the solver keeps the steps from vanishing.
+        limit = CONVERGED if number < MAX_STEPS // 2 else SETTLED / 5
+        converged = held & ~overshot & ~changing & (np.maximum(moved, drift / 30) < limit)
         # A cell that is done stays where it is, so that it does not depend on its neighbours.
         if (done := converged | (status != Status.OK)).all():
             break

@@ -120,7 +120,7 @@ class Training:
             _by_fold(work, dependence.folds(block, grouping), count)
             for grouping, count in enumerate(dependence.n_folds if tuning else ())
         )
-        keep = tuning and self.keep_rows and not folds
+        keep = self.coefficients is None and self.keep_rows and not folds
         return Step(
             moments=reduce(Moments.merge, folds[0])
             if folds

@@ -12,10 +12,9 @@ HANDICAP = 2.0
 The first fit then keeps all the weight unless the data speaks against it."""
 
 
-def shares(residuals: Array, count: Array) -> Array:
+def shares(residuals: Array, variance: Array) -> Array:
     """(cells, fits), none negative and of sum 1, from (cells, fits, n) held-out residuals."""
-    products = residuals @ residuals.mT
-    products = ratio(products, diagonal(products).min(-1)[:, None, None]) * count[:, None, None]
+    products = ratio(residuals @ residuals.mT, variance[:, None, None])
     cells, size, _ = products.shape
     # The ridge settles ties between fits that are the same.
     diagonal(products)[...] += 1e-9 * (diagonal(products) + 1)

@@ -46,14 +46,15 @@ class WorkingProblem:
         problem = Problem.of(step.moments, design.n_covariates, design.intercept, unit)
         return cls(samples, training, step, unit, problem)
 
-    def holdouts(self) -> list[Holdout]:
-        """One for each grouping of dependent samples; for independent ones, just one."""
+    def holdout(self, fit: Solution) -> Holdout:
+        """Of several groupings, each cell takes the one in which this fit finds the most noise."""
         if self.step.folds:
-            return [Holdout.of_folds(self.problem, each, self.unit) for each in self.step.folds]
+            each = [Holdout.of_folds(self.problem, folds, self.unit) for folds in self.step.folds]
+            return Holdout.noisiest(each, fit)
         if self.step.rows is None:
-            return [Holdout(self.problem)]
+            return Holdout(self.problem)
         rows, weights = self.step.rows.whole, self.step.weights.whole
-        return [Holdout.of_samples(self.problem, rows, weights / self.unit[:, None])]
+        return Holdout.of_samples(self.problem, rows, weights / self.unit[:, None])
 
     def spectrum(self, weights: Array) -> Spectrum:
         """In as few rows as the candidates that have a weight need."""
@@ -69,10 +70,18 @@ class WorkingProblem:
 
 
 @dataclass(frozen=True)
+class Rivals:
+    """What a stack's rivals add to its prior's variances, and the `share` that they take."""
+
+    variances: Array
+    share: Array
+
+
+@dataclass(frozen=True)
 class Tuned:
     """A stack of fits. `solution` is the one fit under the mean of their priors.
 
-    Iterations use that, and so do errors: its variance is never below the stack's. The priors are
+    Iterations use that, and so do errors: its variance is never below the stack's. Its prior is
     relative to `design_effect` times the dispersion.
     """
 
@@ -81,6 +90,7 @@ class Tuned:
     rss: Array
     df_residual: Array
     design_effect: Array
+    rivals: Rivals | None = None
 
     @classmethod
     def of(cls, fit: Solution, design_effect: Array) -> "Tuned":
@@ -127,18 +137,30 @@ class Tuning:
     def tunes(self) -> bool:
         return isinstance(self.lam, str) or not (self.explicit and self.candidates.kernel.all())
 
-    def solve(self, working: WorkingProblem, dispersion: Array | None) -> Tuned:
+    def solve(
+        self, working: WorkingProblem, dispersion: Array | None, start: Tuned | None = None
+    ) -> Tuned:
+        """Newton's later steps keep the rivals of their `start`. Held-out working residuals flatter
+        a fit that separates the classes, and would lead to one."""
         flags, count = self.candidates, np.maximum(working.step.moments.count, 1)
-        first, effect = self._first(working, dispersion), np.ones(len(count))
-        tuned, holdouts = Tuned.of(first, effect), working.holdouts()
-        holdout, rivals = holdouts[0], []
+        first, effect, rivals = self._first(working, dispersion), np.ones(len(count)), []
+        holdout, noise = working.holdout(first), dispersion
         if working.step.folds and self.tunes:
-            holdout, rivals = _harshest(holdouts, first), [first]
-            first, effect, dispersion = self._dependent(working, holdout, first, dispersion)
-        if flags.white.any():
-            rivals += self._linear(working, holdout, first, dispersion)
-        if rivals:
-            tuned = self._stacked(working, holdout, [first, *rivals], effect)
+            rivals = [first]
+            first, effect, noise = self._dependent(working, holdout, first, dispersion)
+        tuned = Tuned.of(first, effect)
+        if start is None:
+            rivals += self._linear(working, holdout, first, noise) if flags.white.any() else []
+            tuned = (
+                self._stacked(working, holdout, [first, *rivals], effect, noise)
+                if rivals
+                else tuned
+            )
+        elif start.rivals is not None and noise is not None:
+            weights = first.weights * (1 - start.rivals.share[:, None])
+            tuned = Tuned.of(
+                self._under(working, weights + start.rivals.variances / noise[:, None]), effect
+            )
         if isinstance(self.lam, str):
             return tuned
         spectrum, penalty = tuned.solution.spectrum, self.lam * count
@@ -149,7 +171,7 @@ class Tuning:
             spectrum = working.spectrum(
                 np.where(flags.kernel, spectrum.weights, weights * penalty[:, None])
             )
-        return Tuned.of(spectrum.solve(penalty), np.ones(len(count)))
+        return replace(Tuned.of(spectrum.solve(penalty), np.ones(len(count))), rivals=tuned.rivals)
 
     def plausible(self, working: WorkingProblem, solution: Solution, dispersion: Array) -> Solution:
         """The solution that errors come from: no term's prior is below its posterior median.
@@ -218,10 +240,17 @@ class Tuning:
         return np.where(kernel & self.explicit, 1, weights)
 
     def _stacked(
-        self, working: WorkingProblem, holdout: Holdout, fits: Sequence[Solution], effect: Array
+        self,
+        working: WorkingProblem,
+        holdout: Holdout,
+        fits: Sequence[Solution],
+        effect: Array,
+        noise: Array | None,
     ) -> Tuned:
-        residuals = [holdout.residuals(fit.spectrum, fit.penalty) for fit in fits]
-        share = shares(np.stack(residuals, 1), np.maximum(working.step.moments.count / effect, 1)).T
+        residuals = np.stack([holdout.residuals(fit.spectrum, fit.penalty) for fit in fits], axis=1)
+        if noise is None:
+            noise = ratio(squared_norm(residuals).min(-1), working.step.moments.count)
+        share = shares(residuals, noise).T
         if not share[1:].any():
             return Tuned.of(fits[0], effect)
 
@@ -229,15 +258,23 @@ class Tuning:
             return np.einsum("fc,fc...->c...", share, np.stack(values))
 
         problem, weights = working.problem, mean([fit.weights for fit in fits])
-        size = weights[:, self.candidates.kernel].sum(-1) / self.n_curves
         left = problem.response - np.matvec(problem.features, mean([f.penalised for f in fits]))
+        added = np.maximum(weights - share[0, :, None] * fits[0].weights, 0) * noise[:, None]
         return Tuned(
-            working.spectrum(self._normalised(weights)).solve(ratio(1, size, 1.0)),
+            self._under(working, weights),
             mean([coefficients_of(fit) for fit in fits]),
             squared_norm(left),
             mean([fit.df_residual for fit in fits]),
             effect,
+            Rivals(added, 1 - share[0]),
         )
+
+    def _under(self, working: WorkingProblem, weights: Array) -> Solution:
+        """The fit under these prior variances, relative to the noise."""
+        size = weights[:, self.candidates.kernel].sum(-1) / (
+            self.candidates.kernel.sum() if self.explicit else self.n_curves
+        )
+        return working.spectrum(ratio(weights, size[:, None])).solve(ratio(1, size, 1.0))
 
     def _linear(
         self, working: WorkingProblem, holdout: Holdout, first: Solution, dispersion: Array | None
@@ -256,20 +293,6 @@ class Tuning:
         start = equal_shares(working.problem, prior, active) * size[:, None]
         spectrum = working.spectrum(self._reml(working, dispersion, active, start=start))
         return [ridge, spectrum.solve(spectrum.select("reml", dispersion))]
-
-
-def _harshest(holdouts: Sequence[Holdout], fit: Solution) -> Holdout:
-    """In each cell, the grouping whose clusters show the most noise."""
-    if len(holdouts) == 1:
-        return holdouts[0]
-    chosen = np.argmax([holdout.noise(fit) for holdout in holdouts], axis=0)
-    each = [holdout.rows for holdout in holdouts if holdout.rows is not None]
-    used = np.unique(chosen)
-    rows = np.zeros(np.max([each[number].shape for number in used], axis=0))
-    for number in used:
-        own = each[number][chosen == number]
-        rows[chosen == number, : own.shape[1], : own.shape[2]] = own
-    return replace(holdouts[0], rows=rows)
 
 
 @dataclass(frozen=True)

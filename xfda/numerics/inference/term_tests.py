@@ -37,6 +37,23 @@ def leading(rows: Array, span: Array, known: Array, most: Array) -> Array:
     return span @ vectors - known @ (overlap @ vectors)
 
 
+NESTED = {1: 0.5, 2: 0.15, 4: 0.15, N_DIRECTIONS: 0.2}
+"""The weights of the tests on the first so many directions. Most effects lie mainly along the
+first, which gets half; an effect in the last alone then needs a p-value five times as small."""
+
+
+def nested_p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None) -> Array:
+    """For (..., k) scores in order of importance. `robust_df` is given for each."""
+    found = []
+    for count in NESTED:
+        block, each = meat[..., :count, :count], None
+        if robust_df is not None:
+            variances = diagonal(block)
+            each = ratio(variances.sum(-1), (variances / robust_df[..., :count]).sum(-1), np.nan)
+        found.append(p_value(scores[..., :count], block, df, each))
+    return combined(np.stack(found, axis=-1), np.array(list(NESTED.values())))
+
+
 def p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None = None) -> Array:
     """For (..., k) scores whose covariance is `meat`; those of no variance are absent.
 
@@ -62,11 +79,13 @@ def block_p_value(
     return p_value(np.vecmat(estimates, whitener), meat, df, robust_df)
 
 
-def combined(p_values: Array) -> Array:
+def combined(p_values: Array, weights: Array | float = 1.0) -> Array:
     """One p-value from those along the last axis, however they depend on each other.
 
     This is Liu and Xie's (2020) Cauchy combination. NaN counts as absent.
     """
     known = ~np.isnan(p_values)
     cauchy = 1 / np.tan(np.pi * np.where(known, p_values, 0.5).clip(1e-300, 0.999))
-    return np.arctan2(1, ratio(cauchy.sum(-1), known.sum(-1), np.nan)) / np.pi
+    return (
+        np.arctan2(1, ratio((cauchy * weights).sum(-1), (known * weights).sum(-1), np.nan)) / np.pi
+    )
