@@ -18,7 +18,7 @@ class Bands:
         share(self.confidence, "confidence")
 
     def of(
-        self, fit: xr.Dataset, what: Literal["coef", "slope"], curve: str | None = None
+        self, fit: xr.Dataset, what: Literal["coef", "effect", "slope"], curve: str | None = None
     ) -> xr.Dataset:
         return confint(
             fit, what, confidence=self.confidence, simultaneous=self.simultaneous, curve=curve

@@ -1,11 +1,12 @@
-"""What each curve predictor does to the response: `effect` and `slope`."""
+"""What each curve or smooth term does to the response: `effect` and `slope`."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import xarray as xr
 
 from xfda.models import methods
@@ -13,19 +14,23 @@ from xfda.plots.bands import Bands
 from xfda.plots.layout import Panel, Target, faceted
 from xfda.plots.marks import draw_estimate, draw_map, is_few
 from xfda.plots.sampling import PICKED, Cells
-from xfda.plots.text import caption, label_of, listed
+from xfda.plots.text import caption, how_many, label_of, listed, place_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_MAPS = 6
 """The number of cells that get a map when no facets are asked for."""
+MAX_SLICES = 9
+"""The number of panels for one term in one cell."""
 
 
 def effect(
     fit: xr.Dataset,
     curve: str | None = None,
     *,
+    confidence: float = 0.95,
+    simultaneous: bool = False,
     ax: Target = None,
     row: Hashable | None = None,
     col: Hashable | None = None,
@@ -33,21 +38,27 @@ def effect(
 ) -> Figure:
     """Map the fitted F(t, x): red raises the response, blue lowers it, and grey has no data.
 
+    A `Smooth` is a line with its band or, with a second variable or a grid, a map; with both, a
+    map at the grid's start, middle and end. With `by`, each level has a panel, up to nine.
+
     Parameters
     ----------
     fit
-        The result of `plafm` or `plfm`. Of the cells that `row` and `col` leave, six are shown.
+        The result of a regression. Of the cells that `row` and `col` leave, six get a map.
     curve
-        One of the curve predictors; by default each of them.
+        One of the curves or smooth terms; by default each of them.
+    confidence, simultaneous
+        The band, as in `confint`.
     ax
         An Axes for each panel; by default a new figure.
     row, col, col_wrap
         Cell dims to lay out as facets, and the number of panels in a row.
     """
-    names = curve_names(fit, curve)
+    names = _names(methods.regression_of(fit).functions, curve)
+    bands = Bands(confidence, simultaneous)
 
     def panels(part: xr.Dataset) -> list[Panel]:
-        return [panel for name in names for panel in effect_panels(part, name, MAX_MAPS)]
+        return [panel for name in names for panel in effect_panels(part, name, bands, MAX_MAPS)]
 
     return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
 
@@ -76,7 +87,8 @@ def slope(
     ax, row, col, col_wrap
         As in `effect`.
     """
-    names, bands = curve_names(fit, curve), Bands(confidence, simultaneous)
+    names = _names(methods.regression_of(fit).curves, curve)
+    bands = Bands(confidence, simultaneous)
 
     def panels(part: xr.Dataset) -> list[Panel]:
         return [panel for name in names for panel in slope_panels(part, name, bands, MAX_MAPS)]
@@ -84,35 +96,64 @@ def slope(
     return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
 
 
-def curve_names(fit: xr.Dataset, curve: str | None) -> list[str]:
-    curves = methods.regression_of(fit).formula.curves
-    return [term.name for term in curves] if curve is None else [curve]
+def _names(known: Iterable[str], curve: str | None) -> list[Any]:
+    """A fit that has none is asked all the same, and says why."""
+    return list(known if curve is None else [curve]) or [None]
 
 
-def effect_panels(fit: xr.Dataset, curve: str, limit: int) -> list[Panel]:
+def effect_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
+    """`limit` is the number of cells to show where each needs a map."""
+    model = methods.regression_of(fit)
+    term = model.model.design.terms[model.function_number(curve)]
+    grid = model.formula.variable(term.inputs[0]).grid or model.response.grid
+    if grid is None and len(term.inputs) == 1:
+        return _lines(fit, "effect", curve, bands)
     cells = Cells.of(fit, limit)
     found = methods.effect(cells.fit, curve)
-    grid_dim = found["effect"].dims[-2]
-    surfaces = found["effect"].where(found["support"]).transpose(..., "value", grid_dim)
-    return _maps(cells, surfaces, label_of(found["effect"]), ("effect", curve))
+    surfaces = found["effect"].where(found["support"]).assign_attrs(found["effect"].attrs)
+    across = "value_2" if grid is None or "value_2" in found.dims else grid.dim
+    if grid and across != grid.dim:
+        surfaces = surfaces.isel({grid.dim: np.unique([0, grid.size // 2, grid.size - 1])})
+    surfaces = surfaces.transpose(..., "value", across)
+    return _maps(cells, surfaces, label_of(surfaces), ("effect", curve))
 
 
 def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
-    """`limit` is the number of cells to show where each needs a map."""
-    opened = methods.regression_of(fit).fit
-    is_surface = opened.model == "function_on_function" and not opened.options["stationary"]
-    cells = Cells.of(fit, limit) if is_surface else Cells.of(fit)
+    model = methods.regression_of(fit)
+    if model.fit.model != "function_on_function" or model.fit.options["stationary"]:
+        return _lines(fit, "slope", curve, bands)
+    cells = Cells.of(fit, limit)
     found = methods.slope(cells.fit, curve)
-    label = label_of(found["slope"])
-    if is_surface:
-        # Outside the window of lags, β is not estimated and has no error.
-        surfaces = found["slope"].where(found["slope_se"] > 0)
-        surfaces = _named_apart(surfaces, curve, opened.formula.variables[0].name)
-        return _maps(cells, surfaces, label, ("slope", curve))
-    bounds = bands.of(cells.fit, "slope", curve) if is_few(cells) else None
-    draw = partial(draw_estimate, cells, found["slope"], bounds, label)
-    note = cells.note if bounds is None else bands.describe("band")
-    return [Panel(draw, ("slope", curve), listed("slope", note))]
+    # Outside the window of lags, β is not estimated and has no error.
+    surfaces = found["slope"].where(found["slope_se"] > 0)
+    surfaces = _named_apart(surfaces, curve, model.response.name)
+    return _maps(cells, surfaces, label_of(found["slope"]), ("slope", curve))
+
+
+def _lines(
+    fit: xr.Dataset, what: Literal["effect", "slope"], curve: str, bands: Bands
+) -> list[Panel]:
+    cells = Cells.of(fit)
+    found = getattr(methods, what)(cells.fit, curve)
+    if is_few(cells):
+        found.update(bands.of(cells.fit, what, curve))
+    label, note = label_of(found[what]), bands.describe("band") if is_few(cells) else cells.note
+    found = found.where(found["support"]) if "support" in found else found
+    return [
+        Panel(
+            partial(draw_estimate, cells, part[what], part if is_few(cells) else None, label),
+            (what, curve),
+            caption(name, listed(what, note)),
+        )
+        for name, part in _slices(found, found[what].transpose(PICKED, ...).dims[1:-1])
+    ]
+
+
+def _slices(data: Any, dims: Sequence[Hashable]) -> list[tuple[str, Any]]:
+    """The parts along the dims that a panel cannot show, and their names."""
+    places = [dict(zip(dims, at, strict=True)) for at in np.ndindex(*(data.sizes[d] for d in dims))]
+    note = how_many(MAX_SLICES, len(places), "panels")
+    return [(listed(place_name(data, at), note), data.isel(at)) for at in places[:MAX_SLICES]]
 
 
 def _named_apart(surfaces: xr.DataArray, *owners: str) -> xr.DataArray:
@@ -129,6 +170,7 @@ def _maps(
 ) -> list[Panel]:
     note = listed(quantity[0], cells.note)
     return [
-        Panel(partial(draw_map, surface, label), quantity, caption(name, note))
-        for name, surface in zip(cells.names, surfaces.transpose(PICKED, ...), strict=True)
+        Panel(partial(draw_map, surface, label), quantity, caption(cell, name, note))
+        for cell, own in zip(cells.names, surfaces.transpose(PICKED, ...), strict=True)
+        for name, surface in _slices(own, own.dims[:-2])
     ]

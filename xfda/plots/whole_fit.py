@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from xfda.curves.fpca.contents import MODEL as FPCA
+from xfda.models.methods import regression_of
 from xfda.plots.bands import Bands
 from xfda.plots.cell_values import draw_over_cells
 from xfda.plots.coefficients import coef_panels, notable_terms
 from xfda.plots.components import N_MODES, mode_panels, variance_panel
-from xfda.plots.effects import curve_names, effect_panels, slope_panels
+from xfda.plots.effects import effect_panels, slope_panels
 from xfda.plots.layout import Panel, Target, faceted
 from xfda.plots.marks import draw_estimate
 from xfda.plots.sampling import Cells
@@ -55,11 +56,13 @@ def _fpca_panels(fit: xr.Dataset) -> list[Panel]:
 
 
 def _regression_panels(fit: xr.Dataset) -> list[Panel]:
-    opened, bands, panels = Fit(fit), Bands(), []
-    names = [] if opened.model == "concurrent_ridge" else curve_names(fit, None)
-    if opened.model == "plafm":
-        panels += [panel for name in names for panel in effect_panels(fit, name, N_MAPS)]
-    panels += [panel for name in names for panel in slope_panels(fit, name, bands, N_MAPS)]
+    model, bands = regression_of(fit), Bands()
+    # A linear effect says no more than its slope, and a concurrent slope is a coefficient.
+    opened, curves = model.fit, model.curves
+    effects = [name for name in model.functions if opened.model == "plafm" or name not in curves]
+    slopes = () if opened.model == "concurrent_ridge" else curves
+    panels = [panel for name in effects for panel in effect_panels(fit, name, bands, N_MAPS)]
+    panels += [panel for name in slopes for panel in slope_panels(fit, name, bands, N_MAPS)]
     if terms := notable_terms(fit)[:MAX_TERMS]:
         panels += coef_panels(fit, terms, bands)
     if opened.core_dims("r2"):
@@ -79,7 +82,7 @@ def _has_r2(fit: Fit) -> bool:
 
 def _title(fit: Fit) -> str:
     response, dataset = fit.formula.response, fit.dataset
-    right = " + ".join(term.name for term in fit.formula.predictors)
+    right = " + ".join(term.name for term in fit.formula.predictors if not term.weighting)
     formula = right if response is None else f"{response.name} ~ {right}"
     facts = []
     if fit.cells.dims:
