@@ -7,6 +7,7 @@ import xarray as xr
 
 from xfda.curves.fpca.fitted import summary_of
 from xfda.models.methods import regression_of
+from xfda.models.regression import Regression
 from xfda.models.summary import summarise
 from xfda.results.format import Fit
 from xfda.results.summary import Summary
@@ -16,19 +17,7 @@ _ON_CURVES = {
     "Explore": "plot, smooth, fpca, depth, outliers, register, norm, inner, distance, gram",
     "Fit": "plafm, plfm, concurrent_ridge, function_on_function",
 }
-_ON_REGRESSIONS = {
-    "Read": "summary, plot, slope, confint",
-    "Apply": "predict, predict_interval, residuals, cross_validate",
-}
-_ON_ADDITIVE = {
-    "Read": _ON_REGRESSIONS["Read"] + ", effect",
-    "Apply": _ON_REGRESSIONS["Apply"] + ", extrapolation",
-}
-_ON_FITS = {
-    "plafm": _ON_ADDITIVE,
-    "plfm": _ON_ADDITIVE,
-    "fpca": {"Read": "summary, plot", "Apply": "transform, inverse_transform"},
-}
+_ON_FPCA = {"Read": "summary, plot", "Apply": "transform, inverse_transform"}
 
 
 def summary(fit: xr.Dataset) -> Summary:
@@ -51,11 +40,20 @@ def describe(data: xr.DataArray | xr.Dataset) -> str:
         return _lines("a Dataset, whose methods take variable names", variables, methods)
     try:
         fit = Fit(data)
+        methods = _ON_FPCA if fit.model == "fpca" else _methods_of(regression_of(data))
     except ValueError as error:
         return _lines("a fit that cannot be used", [str(error)], {})
     facts = [f"of {', '.join(term.name for term in fit.formula.variables)}"]
     facts += [f"over the cells {_sizes(fit.cells.sizes)}"] * bool(fit.cells.dims)
-    return _lines(f"a {fit.model} fit", facts, _ON_FITS.get(fit.model, _ON_REGRESSIONS))
+    return _lines(f"a {fit.model} fit", facts, methods)
+
+
+def _methods_of(model: Regression) -> dict[str, str]:
+    apply = "predict, predict_interval, residuals, cross_validate"
+    return {
+        "Read": "summary, plot, slope, confint" + ", effect" * bool(model.functions),
+        "Apply": apply + ", extrapolation" * (model.response.grid is None),
+    }
 
 
 def _sizes(sizes: Mapping) -> str:

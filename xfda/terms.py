@@ -42,6 +42,7 @@ class Smooth(Declaration):
         is not penalised. Its knots lie at even quantiles.
     period
         The length of a cycle, over which the function repeats; for two variables, one for each.
+        For dates, a duration or a number of days.
     by
         A category gives the function a shrunken departure for each level (with `df`, a spline of
         its own). A number multiplies a second function.
@@ -64,6 +65,7 @@ class Smooth(Declaration):
     n_basis: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         count = len(self.inputs)
         if count not in (1, 2):
             raise ValueError(f"Smooth takes one variable or a list of two; got {count}.")
@@ -94,9 +96,11 @@ class Smooth(Declaration):
                     f"Smooth needs numbers or dates, but {variable.name!r} is categorical. Pass it "
                     "as a plain covariate, or as by=."
                 )
-            periods.append(None if period is None else as_length(period, variable.clock, "period"))
-            if periods[-1] is not None and not 0 < periods[-1] < math.inf:
-                raise ValueError(f"period must be a positive length; got {period!r}.")
+            if period is not None:
+                period = as_length(period, variable.clock, "period", repr(variable.name))
+                if not 0 < period < math.inf:
+                    raise ValueError(f"period must be a positive length; got {period!r}.")
+            periods.append(period)
         if self.df is not None:
             return NaturalSpline(
                 name=context.name, inputs=names, periods=tuple(periods), df=self.df

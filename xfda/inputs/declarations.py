@@ -29,7 +29,7 @@ class Context:
     n_samples
         In each cell, usable or not.
     most_features
-        How many the model can afford for one term.
+        How many the model can afford for the term, which `by` then multiplies.
     earlier
         The terms that were declared before it.
     """
@@ -51,6 +51,10 @@ class Declaration(ABC):
 
     SOURCES: ClassVar[tuple[str, ...]] = ("x", "by")
     """The fields that hold variables."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.by, list | tuple):
+            raise ValueError("by= takes one variable. Combine several categories into one first.")
 
     @abstractmethod
     def term(self, variables: Sequence[Variable], context: Context) -> Term:
@@ -182,10 +186,11 @@ def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tupl
     for each in declarations:
         name = ":".join(map(str, as_list(each.x)))
         name = distinct(name, [term.name for term in terms if not term.labels])
-        n_samples = frame.table.n_samples
-        context = Context(name, formula.intercept, n_samples, most, formula.response, terms)
-        term = each.term([formula.variable(str(source)) for source in each.inputs], context)
-        if each.by is not None:
-            term = replace(term, by=By(str(each.by), formula.variable(str(each.by)).levels))
-        terms += (term,)
+        by = None if each.by is None else By(str(each.by), formula.variable(str(each.by)).levels)
+        # With many levels each gets fewer, but no less than a third.
+        copies = 1 + len(by.levels or ()) if by else 1
+        afforded = max(min(most, 3 * most // copies), most // 3)
+        settings = formula.intercept, frame.table.n_samples, afforded, formula.response, terms
+        variables = [formula.variable(str(source)) for source in each.inputs]
+        terms += (replace(each.term(variables, Context(name, *settings)), by=by),)
     return terms

@@ -30,14 +30,10 @@ class Input:
     def is_same_as(self, other: "Input") -> bool:
         """Whether terms can share them. Each curve stands alone."""
         mine, theirs = self.item.array, other.item.array
-        if mine.name != theirs.name or (self.weighs, self.grid is None) != (
-            other.weighs,
-            other.grid is None,
-        ):
-            return False
-        if self.grid is not None:
-            return self.weighs and mine.variable is theirs.variable
-        return mine.variable is theirs.variable or mine.equals(theirs)
+        same = mine.variable is theirs.variable
+        if self.grid or other.grid:
+            return same and self.weighs and other.weighs
+        return mine.name == theirs.name and (same or mine.equals(theirs))
 
 
 @dataclass(frozen=True)
@@ -139,7 +135,7 @@ def build_frame(
             weighting = mask if samples.keys() & set(item.dims) else "kept"
             variables.append(replace(Variable.of(item, each.grid), weighting=weighting))
         elif each.grid is None and is_times(item.array.variable):
-            clock = Clock.of(item.array.variable.to_base_variable().compute())
+            clock = Clock.in_days(item.array.variable.to_base_variable().compute())
             variables.append(replace(Variable.of(item, None), units=None, clock=clock))
         elif each.grid is None and is_categorical(item.array):
             used = _used_samples(scalar_response, given.get("weights"))

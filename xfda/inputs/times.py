@@ -47,6 +47,19 @@ class Clock:
         unit = next((unit for unit, size in _SECONDS.items() if span >= 2 * size), "second")
         return cls(unit, 0 if calendar == "duration" else int(np.nanmin(whole)), calendar)
 
+    @classmethod
+    def in_days(cls, variable: xr.Variable) -> "Clock":
+        """From 1970, whatever the data, so that fits to different spans can be joined."""
+        return cls("day", 0, _seconds(variable)[0])
+
+    def parsed(self, texts: Array) -> Array:
+        """Times in this calendar, from text."""
+        if self.calendar in ("duration", "standard"):
+            return (pd.to_timedelta if self.calendar == "duration" else pd.to_datetime)(
+                texts
+            ).values
+        return np.array([xr.date_range(t, periods=1, calendar=self.calendar)[0] for t in texts])
+
     def count(self, variable: xr.Variable, dim: object) -> Array:
         calendar, whole, fraction = _seconds(variable)
         if calendar != self.calendar:
@@ -67,12 +80,12 @@ class Clock:
         return cftime.num2date(micro.astype(int), "microseconds since 1970-01-01", self.calendar)
 
 
-def as_length(length: Duration, clock: Clock | None, what: str) -> float:
+def as_length(length: Duration, clock: Clock | None, what: str, of: str = "the grid") -> float:
     """A length along a grid, in the grid's units."""
     if not isinstance(length, str | timedelta | np.timedelta64):
         return float(length)
     if clock is None:
-        raise ValueError(f"{what} must be a number, because the grid does not hold times.")
+        raise ValueError(f"{what} must be a number, because {of} does not hold times.")
     return pd.Timedelta(length).total_seconds() / _SECONDS[clock.unit]
 
 

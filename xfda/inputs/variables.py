@@ -74,10 +74,13 @@ class Variable:
 
     def numbers(self, values: xr.Variable) -> Array:
         """Values of this variable, in memory, as the numerics see them."""
+        if is_times(values) != bool(self.clock):
+            held = "times" if self.clock else "numbers"
+            raise ValueError(
+                f"{self.name!r} held {held} in the fit, but holds {values.dtype} here."
+            )
         if self.clock is None:
             return values.values.astype(float)
-        if not is_times(values):
-            raise ValueError(f"{self.name!r} held times in the fit, but holds {values.dtype} here.")
         return self.clock.count(values.to_base_variable().compute(), self.name)
 
 

@@ -220,7 +220,7 @@ def _levels(quantile: float | Sequence[float], family: str, inputs: Sequence[Nam
 
 class Additive(Regression):
     model: AdditiveModel
-    most_features = 300
+    most_features, most_columns = 300, MAX_FEATURES
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
@@ -241,13 +241,6 @@ class Additive(Regression):
         if any(has_value_scale(getattr(term, "kernel", None)) for term in model.design.terms):
             found = solve_cells(frame.table, ValueRanges(model, keep=not frame.table.cells))
             model = model.covering(found["ranges"], found["measured"].flat[0])
-        if (size := model.design.prior.size) > MAX_FEATURES and any(
-            t.by for t in model.design.terms
-        ):
-            raise ValueError(
-                f"With by=, this model has {size:,} features, and the limit is {MAX_FEATURES:,}. "
-                "Merge some levels, use plfm, or fit each level as a cell."
-            )
         return frame, model
 
     @classmethod

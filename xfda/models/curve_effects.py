@@ -50,7 +50,7 @@ class CurveEffect(Curve):
         item, grid = curve.item, curve.grid
         assert grid is not None
         weighting, given = _weights(weights, item, grid, beside)
-        varying: Any = None if by is None else named([by], "by", beside)[0]
+        varying: Any = by if isinstance(by, list | tuple | None) else named([by], "by", beside)[0]
         settings = kernel, gap_limit(max_missing), weighting, given
         return cls(item, grid.dim, grid.period, *settings, by=varying)  # type: ignore[arg-type]
 
@@ -84,7 +84,7 @@ class CurveEffect(Curve):
 def _weights(
     source: Source | None, curve: Named, grid: Grid, beside: Sequence[Named]
 ) -> tuple[Weighting, Named | None]:
-    """Weights that only say where the curve has values need no variable, here or in new data."""
+    """`curve.notnull()` needs no variable, here or in new data. A mask of another name does."""
     fallback = f"{curve.name}_weights"
     if source is None:
         return "trapezoid", None
@@ -97,8 +97,11 @@ def _weights(
             "weights the curve's coordinate."
         )
     weights, values = item.array.reset_coords(drop=True), curve.array.reset_coords(drop=True)
-    if weights.dtype.kind == "b" and set(weights.dims) == set(values.dims):
-        if weights.transpose(*values.dims).equals(values.notnull()):
+    if weights.ndim == 1 and (weights == 0).all():
+        raise ValueError(f"The grid_weights of {curve.name!r} are all 0. Leave that curve out.")
+    if weights.dtype.kind == "b":
+        own = weights.name in (None, values.name) and set(weights.dims) == set(values.dims)
+        if own and weights.transpose(*values.dims).equals(values.notnull()):
             return "observed", None
         item = replace(item, units="1")
     # Arithmetic on a curve keeps its name, which in new data would find the curve itself.

@@ -33,50 +33,61 @@ def effect_of(
     number = model.function_number(name)
     term, state = model.model.design.terms[number], model.record("predict", "report").states[number]
     variables = [model.formula.variable(each) for each in term.inputs]
-    grid, per = model.response.grid, []
     if isinstance(term, Functional):
-        variables, grid, per = variables[:1], variables[0].grid, [model.weight_units(number)]
-        support = state.support[:, :, None]
+        grid, per = variables[0].grid, [model.weight_units(number)]
+        ticks = _ticks(term.name, variables[:1], values, state.support[..., None, :])
     else:
         assert isinstance(term, ScalarTerm)
-        unknown = np.full((model.fit.cells.size, len(variables), 2), np.nan)
-        support = (unknown if (known := term.support(state)) is None else known)[:, None]
-    if values is not None and len(variables) > 1 and len(values) != len(variables):
-        raise ValueError(f"{term.name!r} needs values= for each of its variables, as a pair.")
-    given = [values] * len(variables) if values is None or len(variables) == 1 else list(values)
-    ticks = [
-        _ticks(variable, each, support[..., i, :], N_VALUES.get(len(variables), 11))
-        for i, (variable, each) in enumerate(zip(variables, given, strict=True))
-    ]
-    at = np.stack(np.meshgrid(*ticks, indexing="ij")).reshape(len(ticks), -1)
-    within = ((support[..., :1] <= at) & (at <= support[..., 1:])).all(2)
-    if isinstance(term, ScalarTerm) and term.support(state) is None:
-        within[:] = True
+        grid, per = model.response.grid, []
+        ticks = _ticks(term.name, variables, values, term.support(state))
+    numbers, shape = [each for each, _ in ticks], [len(each) for each, _ in ticks]
+    at = np.stack(np.meshgrid(*numbers, indexing="ij")).reshape(len(ticks), -1)
+    points = [grid.size] if grid else []
+    if isinstance(term, Functional):
+        within = (state.support[..., :1] <= at) & (at <= state.support[..., 1:])
+    else:
+        within = term.reaches(at, state)[:, None]
+    within = within | np.zeros((model.fit.cells.size, *(points or [1]), 1), bool)
 
     dims = ["value", *(f"value_{i + 2}" for i in range(len(ticks) - 1))]
-    axes, shape = (*along(grid), *dims), [len(each) for each in ticks]
+    axes = (*along(grid), *dims)
     found = evaluated(model, number, "effect", axes, per, at, interval, within=within, shape=shape)
     inside = {"support": Entry(axes, "whether the training data reached this value")}
-    within = np.repeat(within, grid.size // within.shape[1], 1) if grid else within[:, 0]
-    found.update(model.fit.label(inside, {"support": within.reshape(*within.shape[:-1], *shape)}))
-    for dim, variable, each in zip(dims, variables, ticks, strict=True):
-        labels = variable.clock.times(each) if variable.clock else each
-        found.coords[dim] = (
-            dim,
-            labels,
-            described(variable.long_name or variable.name, variable.units),
-        )
+    found.update(model.fit.label(inside, {"support": within.reshape(-1, *points, *shape)}))
+    for dim, variable, (_, labels) in zip(dims, variables, ticks, strict=False):
+        attrs = described(variable.long_name or variable.name, variable.units)
+        found.coords[dim] = dim, labels, attrs
     return found
 
 
-def _ticks(variable: Variable, values: Values | None, support: Array, count: int) -> Array:
+def _ticks(
+    name: str, variables: Sequence[Variable], values: Values | None, support: Array | None
+) -> list[tuple[Array, Array]]:
+    """For each variable, its values as numbers and as labels. `support` is (..., variables, 2)."""
     if values is not None:
-        labels = np.atleast_1d(values)
-        if variable.clock and labels.dtype.kind == "U":
-            labels = labels.astype("M8[us]")
-        return variable.numbers(xr.Variable("value", labels))
-    seen = support[~np.isnan(support)]
-    return np.linspace(seen.min(), seen.max(), count) if seen.size else np.array([np.nan])
+        given: Any = [values] if len(variables) == 1 else values
+        if not np.iterable(given) or len(given) != len(variables):
+            raise ValueError(f"{name!r} needs values= for each of its variables, as a pair.")
+        return [_given(*pair) for pair in zip(variables, given, strict=True)]
+    if support is None:
+        raise ValueError(f"{name!r} does not keep the range of its data. Give values=.")
+    ticks, count = [], N_VALUES.get(len(variables), 11)
+    for variable, limits in zip(variables, np.moveaxis(support, -2, 0), strict=True):
+        seen = limits[~np.isnan(limits)]
+        numbers = np.linspace(seen.min(), seen.max(), count) if seen.size else np.array([np.nan])
+        ticks.append((numbers, variable.clock.times(numbers) if variable.clock else numbers))
+    return ticks
+
+
+def _given(variable: Variable, values: Any) -> tuple[Array, Array]:
+    labels, clock = np.atleast_1d(values), variable.clock
+    if labels.ndim > 1 or not labels.size:
+        raise ValueError(f"values must be a list of one or more; got the shape {labels.shape}.")
+    given = xr.Variable(
+        "value", clock.parsed(labels) if clock and labels.dtype.kind == "U" else labels
+    )
+    numbers = variable.numbers(given)
+    return numbers, given.values if clock else numbers
 
 
 @single_threaded_blas()
@@ -120,6 +131,9 @@ def evaluated(
     if term.by is None:
         entries = {key: Entry(axes, text, units) for key, text in names.items()}
         return fit.label(entries, {key: values[:, 0] for key, values in arrays.items()})
+    if term.by.levels is None and model.formula.variable(term.by.name).units not in (None, "1"):
+        # The two effects differ in their units.
+        units = None
     entries = {key: Entry((term.by.name, *axes), text, units) for key, text in names.items()}
     labels = np.array(term.by.levels or MULTIPLIED, object)
     return fit.label(entries, arrays).assign_coords({term.by.name: labels})

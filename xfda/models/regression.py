@@ -18,14 +18,14 @@ from xfda.inputs.new_data import NewData
 from xfda.inputs.variables import Variable
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Arrays, Block
-from xfda.numerics.engine.design import Design
+from xfda.numerics.engine.design import Design, width
 from xfda.numerics.engine.model import Model
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Evaluated, Interval
 from xfda.numerics.records import Use
 from xfda.numerics.screening.samples import GapRule
-from xfda.numerics.terms.integrals import Integral
-from xfda.results.format import Contents, Fit, build_fit, check_names, entries_of
+from xfda.numerics.terms.protocol import ScalarTerm
+from xfda.results.format import RESERVED_DIMS, Contents, Fit, build_fit, check_names, entries_of
 from xfda.results.labels import Along, Entry, along
 from xfda.results.outcome import report
 from xfda.results.samples import apply_fit
@@ -36,6 +36,7 @@ _OUTPUTS = {
     "lower": "lower limit of {}",
     "upper": "upper limit of {}",
 }
+_ESTIMATES = ("effect", "effect_se", "slope", "slope_se", "support", "lower", "upper")
 
 
 def design_of(
@@ -52,6 +53,9 @@ class Regression(ABC):
     most_features: ClassVar[int]
     """What a term may have by default. Costs grow as their cube, and in the curve models also
     with the grid."""
+    most_columns: ClassVar[int] = 1000
+    """What smooth terms and terms with `by` may have in all. A curve model keeps their square,
+    8 MB, at each grid point."""
     centre: ClassVar[str] = "coef"
     """The variable that intervals are centred on."""
     _predict: Callable[..., Any]
@@ -87,19 +91,42 @@ class Regression(ABC):
             options = {**request.options, **cls.defaults(formula), "terms": terms}
             dependence = replace(dependence, robust=dependence.robust and errors)
             model = cls.model_of(formula, options, frame.table.n_samples, dependence)
+            cls.check_terms(frame, model.design)
             frame, model = cls.prepared(frame, model, request.given)
+            cls.check_terms(frame, model.design)
         options |= {"declarations": declarations, "terms": model.design.terms}
         contents = cls.contents(formula, model, options)
         check_names(frame, contents)
         table = replace(frame.table, derived=model.design.n_derived)
         arrays = solve_cells(table, model, lazy=not compute, skip_masked=True)
         if compute:
-            report(frame, arrays, model.design.fixed_labels)
+            design = model.design
+            report(frame, arrays, design.labels, design.fixed_labels[len(design.labels) :])
+            if set(table.cells) <= {"quantile"}:
+                _check_supports(
+                    design, {k: v if table.cells else v[None] for k, v in arrays.items()}
+                )
         for name, variable in _kept(formula).items():
             field = table.fields[formula.predictors.index(variable)]
             sizes = {**table.cells, **{dim: field.variable.sizes[dim] for dim in field.core_dims}}
             arrays[name] = field.prepare(field.variable.compute().set_dims(sizes).values)
         return build_fit(frame, contents, arrays)
+
+    @classmethod
+    def check_terms(cls, frame: Frame, design: Design) -> None:
+        """Refuse terms that are too large, or whose results could not be labelled."""
+        functions = [design.terms[number] for number in design.functions]
+        counted = [term for term in functions if term.by or isinstance(term, ScalarTerm)]
+        if (size := sum(map(width, counted))) > cls.most_columns:
+            raise ValueError(
+                f"{', '.join(term.formula() for term in counted)} would have {size:,} columns, and "
+                f"the limit is {cls.most_columns:,}. Merge some levels of by=, fit each level as a "
+                "cell, or choose a smaller basis (n_basis=, df=, or plfm for plafm)."
+            )
+        grids = [grid.dim for grid in frame.formula.grids]
+        taken = {*RESERVED_DIMS, *frame.table.cells, *grids, *_ESTIMATES}
+        if clashing := [term.by.name for term in functions if term.by and term.by.name in taken]:
+            raise ValueError(f"by={clashing[0]!r} has a name that results use. Rename it.")
 
     @classmethod
     def defaults(cls, formula: Formula) -> dict[str, Any]:
@@ -195,39 +222,58 @@ class Regression(ABC):
 
     def weight_units(self, number: int) -> str | None:
         """Those of the weights of a curve's grid points."""
-        curve, *weights = map(self.formula.variable, self.model.design.terms[number].inputs)
-        if getattr(self.model.design.terms[number], "weighting", "") == "observed":
+        term = self.model.design.terms[number]
+        curve, *weights = map(self.formula.variable, term.inputs)
+        if getattr(term, "weighting", "") == "observed":
             return "1"
         return weights[0].units if weights else getattr(curve.grid, "units", None)
 
-    def curve_number(self, curve: str | None) -> int:
+    @property
+    def curves(self) -> dict[str, int]:
+        """The terms that have a slope: their names, and their positions among all terms."""
+        names, terms = [each.name for each in self.formula.curves], self.model.design.terms
+        return {term.name: number for number, term in enumerate(terms) if term.name in names}
+
+    @property
+    def functions(self) -> dict[str, int]:
+        """The same for those that have an effect. If the response is a curve, no curve has."""
+        design, linear = self.model.design, self.curves.values() if self.response.grid else ()
+        return {design.terms[i].name: i for i in design.functions if i not in linear}
+
+    def curve_number(self, name: str | None) -> int:
         """The position among the terms of a named curve, or of the only one."""
-        curves = [variable.name for variable in self.formula.curves]
-        return self._number(curve, lambda term: term.name in curves, "curves")
+        if not self.curves:
+            raise ValueError("This fit has no curve among its predictors. Use coef or effect().")
+        return _chosen(name, self.curves, "curves")
 
     def function_number(self, name: str | None) -> int:
         """The same for a term that has an effect."""
-        terms, curves = self.model.design.terms, [each.name for each in self.formula.curves]
-        names = [t.name for t in terms if not t.labels and not isinstance(t, Integral)]
-        if self.response.grid and (name in curves or not names):
+        if not self.functions or (self.response.grid and name in self.curves):
             raise ValueError(
                 f"A {self.fit.model} fit is linear and has no effect surface. Use slope()."
             )
         if name is None and not self.response.grid:
             return self.curve_number(None)
-        return self._number(
-            name, lambda t: t.name in names and not t.labels, "curves and smooth terms"
-        )
+        return _chosen(name, self.functions, "curves and smooth terms")
 
-    def _number(self, name: str | None, eligible: Callable[[Any], bool], what: str) -> int:
-        numbers = {t.name: i for i, t in enumerate(self.model.design.terms) if eligible(t)}
-        if name is None and len(numbers) == 1:
-            return next(iter(numbers.values()))
-        if name not in numbers:
+
+def _check_supports(design: Design, arrays: Arrays) -> None:
+    """Of a lone fit. A penalty would hide that a function has nothing to go by."""
+    for term, schema in zip(design.terms, design.schemas, strict=False):
+        support = term.support(schema.read(arrays)) if isinstance(term, ScalarTerm) else None
+        if support is not None and (constant := np.diff(support[0]) == 0).any():
             raise ValueError(
-                f"Set curve= to one of the fit's {what}, {list(numbers)}; got {name!r}."
+                f"In {term.formula()}, {term.inputs[constant.argmax()]!r} is constant among the "
+                "samples used. Remove it."
             )
-        return numbers[name]
+
+
+def _chosen(name: str | None, numbers: Mapping[str, int], what: str) -> int:
+    if name is None and len(numbers) == 1:
+        return next(iter(numbers.values()))
+    if name not in numbers:
+        raise ValueError(f"Set curve= to one of the fit's {what}, {list(numbers)}; got {name!r}.")
+    return numbers[name]
 
 
 def _kept(formula: Formula) -> dict[str, Variable]:

@@ -23,6 +23,11 @@ def saved(kind: str) -> Callable[[Saved], Saved]:
     """Let fits save a dataclass whose fields hold numbers, text, tuples, arrays or its like."""
 
     def register(cls: Saved) -> Saved:
+        if kind in ("array", "number") or "kind" in [each.name for each in fields(cls)]:
+            raise ValueError(
+                f"{cls.__name__} cannot be saved: the format itself uses the field name 'kind', "
+                "and the kinds 'array' and 'number'. Rename it."
+            )
         known = _CLASSES.get(kind, cls)
         # A notebook may define the same class again.
         if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):

@@ -10,13 +10,15 @@ from xfda.numerics.status import Status
 from xfda.warning import warn
 
 
-def report(frame: Frame, arrays: Mapping[str, Array], fixed_labels: Sequence[str]) -> None:
-    """`fixed_labels` are the terms that "culprit" counts along."""
+def report(
+    frame: Frame, arrays: Mapping[str, Array], labels: Sequence[str], functions: Sequence[str] = ()
+) -> None:
+    """The culprit is counted along the `labels` of `coef`, and on along the columns of `functions`."""
     status = arrays["status"]
     if set(frame.table.cells) <= {"quantile"} and status.any():
         first = np.unravel_index(np.argmax(status != Status.OK), status.shape)
         culprit = int(arrays["culprit"][first]) if "culprit" in arrays else 0
-        raise ValueError(_failure(frame, Status(status[first]), arrays, fixed_labels, culprit))
+        raise ValueError(_failure(frame, Status(status[first]), arrays, labels, functions, culprit))
     counts = {
         name: int(arrays[name][status == Status.OK].sum()) if name in arrays else 0
         for name in ("n_dropped_curves", "n_wild", "n_wild_values")
@@ -57,15 +59,26 @@ def report(frame: Frame, arrays: Mapping[str, Array], fixed_labels: Sequence[str
 
 
 def _failure(
-    frame: Frame, status: Status, arrays: Mapping[str, Array], labels: Sequence[str], culprit: int
+    frame: Frame,
+    status: Status,
+    arrays: Mapping[str, Array],
+    labels: Sequence[str],
+    functions: Sequence[str],
+    culprit: int,
 ) -> str:
     name = repr(frame.formula.variables[0].name)
     if status is Status.TOO_FEW_SAMPLES:
         return (
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
             f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "
-            f"{len(labels)} term(s). Supply more samples or fewer terms, and check sample_dims, "
+            f"{len(labels) + len(functions)} term(s). Supply more samples or fewer terms, and check sample_dims, "
             "the weights and missing values."
+        )
+    if status is Status.COLLINEAR and culprit >= len(labels):
+        return (
+            f"{functions[culprit - len(labels)]} is collinear with the other terms, or its "
+            "variable has too many ties or too few distinct values (in each level of by=) for its "
+            "size. Lower df, leave df out, or remove a term that repeats it."
         )
     if status is Status.COLLINEAR:
         before = f", or collinear with {list(labels[:culprit])}," if culprit else ""

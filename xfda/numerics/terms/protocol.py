@@ -87,6 +87,13 @@ class ScalarTerm(Term):
         """(cells, inputs, 2): the range of the training values, if it is known."""
         return None
 
+    def reaches(self, values: Array, state: Any) -> Array:
+        """(cells or 1, values): which of the (inputs, values) lie in that range."""
+        support = self.support(state)
+        if support is None:
+            return np.ones((1, values.shape[-1]), bool)
+        return ((support[..., :1] <= values) & (values <= support[..., 1:])).all(1)
+
 
 @dataclass(frozen=True)
 class CurveState:

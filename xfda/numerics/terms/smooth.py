@@ -40,7 +40,7 @@ class Knots:
 class SmoothTerm(ScalarTerm):
     """A product of bases, one for each input, with mean zero over the training samples.
 
-    An input with a period wraps around, and needs no range.
+    An input with a period wraps around, and its range is that of its first cycle.
     """
 
     periods: tuple[float | None, ...]
@@ -64,6 +64,7 @@ class SmoothTerm(ScalarTerm):
 
     def learn(self, values: Sequence[Array]) -> Knots:
         levels = np.linspace(0, 1, self.n_knots)
+        values = self._wrapped(values, [np.nanmin(each, 1, keepdims=True) for each in values])
         knots = np.stack([np.nanquantile(each, levels, axis=1).T for each in values], axis=1)
         uncentred = Knots(knots, np.zeros((len(knots), self.size)))
         count = (~np.isnan(values[0])).sum(1, keepdims=True)
@@ -83,6 +84,16 @@ class SmoothTerm(ScalarTerm):
 
     def support(self, state: Knots) -> Array:
         return state.knots[..., [0, -1]]
+
+    def reaches(self, values: Array, state: Knots) -> Array:
+        wrapped = self._wrapped(list(values), list(state.knots[..., :1].swapaxes(0, 1)))
+        return super().reaches(np.stack(np.broadcast_arrays(*wrapped), axis=-2), state)
+
+    def _wrapped(self, values: Sequence[Array], starts: Sequence[Array]) -> list[Array]:
+        each = zip(values, starts, self.periods, strict=True)
+        return [
+            v if period is None else v - (v - low) // period * period for v, low, period in each
+        ]
 
 
 @saved("tuned_smooth")
