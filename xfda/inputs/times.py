@@ -20,6 +20,8 @@ _STANDARD = ("standard", "gregorian", "proleptic_gregorian")
 def is_dates(variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O" and variable.size:
         first = variable[:1].to_index()[0] if variable.ndim == 1 else variable.values.flat[0]
+        if pd.isna(first) is True:
+            first = variable.values.flat[pd.isna(variable.values).argmin()]
         return hasattr(first, "calendar") or isinstance(first, pd.Period | date)
     return variable.dtype.kind == "M"
 
@@ -91,6 +93,10 @@ def as_length(length: Duration, clock: Clock | None, what: str, of: str = "the g
 
 def _seconds(variable: xr.Variable) -> tuple[str, Array, Array]:
     """The calendar, and whole and fractional seconds, kept apart so that neither is rounded."""
+    if variable.dtype.kind == "O" and (missing := pd.isna(variable.values)).any():
+        filled = np.where(missing, variable.values.flat[missing.argmin()], variable.values)
+        calendar, whole, fraction = _seconds(xr.Variable(variable.dims, filled))
+        return calendar, np.where(missing, np.nan, whole), fraction
     values = plain_labels(variable)
     if values.dtype.kind == "O":
         import cftime

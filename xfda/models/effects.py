@@ -66,7 +66,7 @@ def _ticks(
     """For each variable, its values as numbers and as labels. `support` is (..., variables, 2)."""
     if values is not None:
         given: Any = [values] if len(variables) == 1 else values
-        if not np.iterable(given) or len(given) != len(variables):
+        if not isinstance(given, list | tuple | np.ndarray) or len(given) != len(variables):
             raise ValueError(f"{name!r} needs values= for each of its variables, as a pair.")
         return [_given(*pair) for pair in zip(variables, given, strict=True)]
     if support is None:

@@ -271,7 +271,7 @@ def _check_supports(design: Design, arrays: Arrays) -> None:
 def _chosen(name: str | None, numbers: Mapping[str, int], what: str) -> int:
     if name is None and len(numbers) == 1:
         return next(iter(numbers.values()))
-    if name not in numbers:
+    if name is None or name not in numbers:
         raise ValueError(f"Set curve= to one of the fit's {what}, {list(numbers)}; got {name!r}.")
     return numbers[name]
 

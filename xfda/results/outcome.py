@@ -13,7 +13,7 @@ from xfda.warning import warn
 def report(
     frame: Frame, arrays: Mapping[str, Array], labels: Sequence[str], functions: Sequence[str] = ()
 ) -> None:
-    """The culprit is counted along the `labels` of `coef`, and on along the columns of `functions`."""
+    """The culprit counts along the `labels` of `coef`, then the columns of `functions`."""
     status = arrays["status"]
     if set(frame.table.cells) <= {"quantile"} and status.any():
         first = np.unravel_index(np.argmax(status != Status.OK), status.shape)

@@ -89,6 +89,6 @@ def evaluate(
                 constant = term.mean_features(state)[0] @ coefficients / state.weights.sum()
     found = surface.evaluate(coefficients, covariance, df, interval)
     level = found.level
-    if interval.simultaneous:
-        level = surface.band_level(factor(covariance), df, interval) if covariance.any() else 0.0
+    if interval.simultaneous and covariance.any():
+        level = np.maximum(level, surface.band_level(factor(covariance), df, interval))
     return Evaluated((found.estimate + constant) * unit, found.error * unit, level)

@@ -119,5 +119,6 @@ def evaluate_pointwise(
             products = np.vecdot(weighted[:, k:], features[:-k])
             neighbours[:, k:, k - 1] = ratio(products, error[:, k:] * error[:, :-k])
         dfs = np.where(interval.within & (error > 0), df[:, None], np.nan)
-        level = band_level(interval.confidence, dfs.ravel(), neighbours.reshape(-1, 2))
+        widened = band_level(interval.confidence, dfs.ravel(), neighbours.reshape(-1, 2))
+        level = np.where(np.isnan(widened), level, widened)
     return Evaluated(coefficients @ features.T, error, level)

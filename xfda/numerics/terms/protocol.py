@@ -92,7 +92,7 @@ class ScalarTerm(Term):
         support = self.support(state)
         if support is None:
             return np.ones((1, values.shape[-1]), bool)
-        return ((support[..., :1] <= values) & (values <= support[..., 1:])).all(1)
+        return np.all((support[..., :1] <= values) & (values <= support[..., 1:]), axis=1)
 
 
 @dataclass(frozen=True)
