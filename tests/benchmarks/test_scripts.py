@@ -12,6 +12,7 @@ from tests.benchmarks import (
     peers,
     r,
     scale,
+    smooth_terms,
     spectra,
     spectra_sources,
     timing,
@@ -48,6 +49,12 @@ def test_the_spectra_table_is_whole(capsys, monkeypatch):
     monkeypatch.setattr(spectra, "MOST_COMPONENTS", 2)
     spectra.main(quick=True, half="simulated")
     assert "| faint_signal | 32 × 200 |" in capsys.readouterr().out
+
+
+def test_the_table_of_smooth_terms_is_whole_without_r(capsys, monkeypatch):
+    monkeypatch.setattr(r, "available", lambda *packages: False)
+    smooth_terms.main(quick=True)
+    assert "| sine | 100 | 1 | 0." in capsys.readouterr().out
 
 
 def test_absent_spectra_are_skipped(monkeypatch):
