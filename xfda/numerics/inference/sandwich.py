@@ -130,7 +130,7 @@ def _panel(ways: Sequence[Variance], alone: Variance, contrasts: Array) -> Varia
         products = matrix([part.own.matrix for part in parts])
     shares = weighted(variances)
     noise = sum(ratio(s**2, part.contrast_df) for s, part in zip(shares, parts, strict=True))
-    fewest = np.fmin.reduce([part.contrast_df for part in parts])
+    fewest = np.fmin.reduce(np.broadcast_arrays(*(part.contrast_df for part in parts)))
     counted = [
         np.where((w > 0.5) & (way.n_clusters.T > 1), way.n_clusters.T, alone.n_clusters.T).T
         for w, way in zip(weights, ways, strict=False)
