@@ -92,6 +92,14 @@ def test_dates_survive_zarr(tmp_path):
     assert_same_answers(reopened(fit, tmp_path, "zarr"), fit, data)
 
 
+@pytest.mark.parametrize("model", THREE.values(), ids=THREE)
+def test_a_spline_may_pass_through_every_level_of_a_panel(model):
+    fit = model(
+        stacked("lat", 3, n=30, points=4), Smooth("lat", df=2), sample_dims=["lat", "sample"]
+    )
+    assert (fit.coef_se.sel(term="z") > 0).all()
+
+
 def test_fits_to_different_dates_can_be_joined():
     early = sample(60, 5).assign(date=("sample", xr.date_range("2001", periods=60)))
     late = early.assign(date=early.date + np.timedelta64(20, "D"))
