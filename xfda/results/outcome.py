@@ -71,8 +71,8 @@ def _failure(
         return (
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
             f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "
-            f"{len(labels) + len(functions)} term(s). Supply more samples or fewer terms, and check sample_dims, "
-            "the weights and missing values."
+            f"{len(labels) + len(functions)} term(s). Supply more samples or fewer terms, and "
+            "check sample_dims, the weights and missing values."
         )
     if status is Status.COLLINEAR and culprit >= len(labels):
         return (
