@@ -11,11 +11,13 @@ from xfda.inputs.arrays import Named, Source, Sources, as_list, distinct, named
 from xfda.inputs.dims import Dims
 from xfda.inputs.frame import Frame, Input, build_frame
 from xfda.inputs.grids import Grid
+from xfda.inputs.values import numeric
 from xfda.inputs.variables import Variable
 from xfda.numerics.saved import saved
 from xfda.numerics.terms.linear import LinearTerm
 from xfda.numerics.terms.protocol import Term
 from xfda.numerics.terms.varying import By
+from xfda.warning import warn
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Context:
     n_samples
         In each cell, usable or not.
     most_features
-        How many the model can afford for one term.
+        How many the model can afford for the term, which `by` then multiplies.
     earlier
         The terms that were declared before it.
     """
@@ -51,6 +53,10 @@ class Declaration(ABC):
 
     SOURCES: ClassVar[tuple[str, ...]] = ("x", "by")
     """The fields that hold variables."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.by, list | tuple):
+            raise ValueError("by= takes one variable. Combine several categories into one first.")
 
     @abstractmethod
     def term(self, variables: Sequence[Variable], context: Context) -> Term:
@@ -172,7 +178,24 @@ class Request:
             extras=self.extras,
             robust=is_robust(self.options["se"]),
         )
-        return frame, declarations, _terms(frame, declarations, most_features)
+        terms = _terms(frame, declarations, most_features)
+        multipliers = {t.by.name for t in terms if t.by and t.by.levels is None and t.prior}
+        for each in inputs:
+            if each.item.name in multipliers and each.item.array.chunks is None:
+                _check_origin(each.item)
+        return frame, declarations, terms
+
+
+def _check_origin(item: Named) -> None:
+    """The effect at 0 has a prior of its own, which misleads if no data lies near there."""
+    values = numeric(item)
+    mean = float(values.mean())
+    if abs(mean) > 2 * values.std() and not values.min() <= 0 <= values.max():
+        warn(
+            f"by={item.name!r} lies far from 0, where the first effect is shrunk, so both effects "
+            "may be biased and their errors too small. Subtract a typical value, such as "
+            f"{mean:.4g}."
+        )
 
 
 def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tuple[Term, ...]:
@@ -182,10 +205,11 @@ def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tupl
     for each in declarations:
         name = ":".join(map(str, as_list(each.x)))
         name = distinct(name, [term.name for term in terms if not term.labels])
-        n_samples = frame.table.n_samples
-        context = Context(name, formula.intercept, n_samples, most, formula.response, terms)
-        term = each.term([formula.variable(str(source)) for source in each.inputs], context)
-        if each.by is not None:
-            term = replace(term, by=By(str(each.by), formula.variable(str(each.by)).levels))
-        terms += (term,)
+        by = None if each.by is None else By(str(each.by), formula.variable(str(each.by)).levels)
+        # With many levels each gets fewer, but no less than a third.
+        copies = 1 + len(by.levels or ()) if by else 1
+        afforded = max(min(most, 3 * most // copies), most // 3)
+        settings = formula.intercept, frame.table.n_samples, afforded, formula.response, terms
+        variables = [formula.variable(str(source)) for source in each.inputs]
+        terms += (replace(each.term(variables, Context(name, *settings)), by=by),)
     return terms
