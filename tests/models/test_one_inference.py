@@ -44,12 +44,12 @@ def errors_of_each(data, lam, **options):
     return scalar.coef_se, [fit.coef_se / (1 + data.t) for fit in on_grid]
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("removal", ["zero", "penalised"])
-def test_the_three_regressions_agree(design, removal, request):
-    if (design, removal) == ("panel", "penalised"):
-        reason = "plfm also reads the evidence for a panel's correlation from the curve's scores"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+@pytest.mark.parametrize(
+    ("design", "removal"),
+    # In a panel, a curve that varies is evidence of correlation too, so it is another problem.
+    [(d, r) for d in DESIGNS for r in ("zero", "penalised") if (d, r) != ("panel", "penalised")],
+)
+def test_the_three_regressions_agree(design, removal):
     data, options = problem(design), DESIGNS[design]
     if removal == "zero":
         data["x"] = 0 * data.x

@@ -11,13 +11,11 @@ from xfda.inputs.arrays import Named, Source, Sources, as_list, distinct, named
 from xfda.inputs.dims import Dims
 from xfda.inputs.frame import Frame, Input, build_frame
 from xfda.inputs.grids import Grid
-from xfda.inputs.values import numeric
 from xfda.inputs.variables import Variable
 from xfda.numerics.saved import saved
 from xfda.numerics.terms.linear import LinearTerm
 from xfda.numerics.terms.protocol import Term
 from xfda.numerics.terms.varying import By
-from xfda.warning import warn
 
 
 @dataclass(frozen=True)
@@ -178,24 +176,7 @@ class Request:
             extras=self.extras,
             robust=is_robust(self.options["se"]),
         )
-        terms = _terms(frame, declarations, most_features)
-        multipliers = {t.by.name for t in terms if t.by and t.by.levels is None and t.prior}
-        for each in inputs:
-            if each.item.name in multipliers and each.item.array.chunks is None:
-                _check_origin(each.item)
-        return frame, declarations, terms
-
-
-def _check_origin(item: Named) -> None:
-    """The effect at 0 has a prior of its own, which misleads if no data lies near there."""
-    values = numeric(item)
-    mean = float(values.mean())
-    if abs(mean) > 2 * values.std() and not values.min() <= 0 <= values.max():
-        warn(
-            f"by={item.name!r} lies far from 0, where the first effect is shrunk, so both effects "
-            "may be biased and their errors too small. Subtract a typical value, such as "
-            f"{mean:.4g}."
-        )
+        return frame, declarations, _terms(frame, declarations, most_features)
 
 
 def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tuple[Term, ...]:

@@ -116,7 +116,7 @@ def evaluated(
     for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
         own = select(record, slice(cell, cell + 1))
         asked = asked if within is None else replace(asked, within=within[cell])
-        for i, effect in enumerate(effects):
+        for i, effect in enumerate(design.effects(number, own.states)):
             found = model.evaluate(model.model, own, number, effect, at, asked)
             values = found.estimate, found.error, found.error * found.level
             for out, each in zip((estimate, error, half), values, strict=True):

@@ -205,9 +205,11 @@ def _reported(design: Design, states: States, n_cells: int) -> Array:
     labels = design.labels
     identity = np.eye(len(labels), 1 + design.n_columns, 1 - design.intercept)
     reported = np.repeat(identity[None], n_cells, axis=0)
-    for number, (term, state) in enumerate(zip(design.terms, states, strict=True)):
+    for number, (term, state) in enumerate(zip(design.terms, states, strict=False)):
         if isinstance(term, Functional) and term.centred:
             first, *others = term.mean_features(state) @ design.effects(number)
+            if term.by and not term.by.levels:
+                first = first - design.origin(number, states)[:, None] * others[0]
             own = reported[..., 1:][..., design.columns[number]]
             own[:, labels.index(INTERCEPT)] = first
             for label, other in zip(term.by.labels if term.by else (), others, strict=True):

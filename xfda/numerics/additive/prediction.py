@@ -45,7 +45,7 @@ def predict_interval(
 def extrapolation(model: AdditiveModel, block: Block) -> Arrays:
     """The share of a curve's observed domain that lies outside the support; the worst curve's."""
     shares, fit = [], model.schema.read(block.state)
-    for term, state in zip(model.design.terms, fit.states, strict=True):
+    for term, state in zip(model.design.terms, fit.states, strict=False):
         if isinstance(term, Functional):
             curves = term.read(model.design.inputs(term, block))
             values, (low, high) = curves.values, np.moveaxis(state.support[:, None], -1, 0)

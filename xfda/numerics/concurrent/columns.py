@@ -22,7 +22,7 @@ def as_columns(design: Design, states: States, block: Block) -> Block:
         if (values := design.inputs(term, block)[0]).ndim == 3:
             columns.append(values)
         else:
-            features = design.scalar_features(term, block, states[number]) + missing
+            features = design.scalar_features(number, block, states) + missing
             columns.extend(np.moveaxis(features, -1, 0))
     return replace(block, predictors=tuple(columns))
 

@@ -83,7 +83,7 @@ class ConcurrentModel(Model):
         design, cells = self.design, np.arange(samples.n_cells)
         results = self.results(np.zeros((len(cells), len(self.domain.points)), int))
         states: States = (Stateless(),) * len(design.terms)
-        if any(term.State is not Stateless for term in design.terms):
+        if design.learns:
             measured = design.measure(samples)
             results.arrays["n_obs"][:] = measured.count[:, None]
             cells, states = design.learn(measured)

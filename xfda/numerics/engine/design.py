@@ -21,6 +21,7 @@ from xfda.numerics.screening.samples import (
     screen,
 )
 from xfda.numerics.terms.protocol import CurveState, CurveTerm, ScalarTerm, Stateless, Term
+from xfda.numerics.terms.varying import Origins
 
 States = tuple[Any, ...]
 """The state of each term."""
@@ -147,15 +148,29 @@ class Design:
         schemas = tuple(
             Schema(t.State, t.sizes, scope=f"term_{i}_") for i, t in enumerate(self.terms)
         )
+        if self._multiplied:
+            schemas += (Schema(Origins, {"term": len(self.terms)}, scope="by_"),)
         if self.response is None:
             return schemas
         sizes = {"point": len(self.response.domain.points)}
         return *schemas, Schema(CurveState, sizes, scope="response_")
 
-    def effects(self, number: int) -> Array:
-        """(effects, size, columns): from a term's coefficients to those of each of its effects."""
+    def effects(self, number: int, states: States | None = None) -> Array:
+        """(effects, size, columns): from a term's coefficients to those of each of its effects.
+
+        Without one cell's `states`, a number's first effect is that at its mean.
+        """
+        origin = float(self.origin(number, states)[0]) if states else 0.0
         term = self.terms[number]
-        return term.by.effects(term.size, term.prior) if term.by else np.eye(term.size)[None]
+        return (
+            term.by.effects(term.size, term.prior, origin) if term.by else np.eye(term.size)[None]
+        )
+
+    def origin(self, number: int, states: States) -> Array:
+        """(cells,): what is taken from the number that a term varies by."""
+        return (
+            states[len(self.terms)].means[:, number] if number in self._multiplied else np.zeros(1)
+        )
 
     def inputs(self, term: Term, block: Block) -> list[Array]:
         return [self._input(name, block) for name in term.inputs]
@@ -201,7 +216,14 @@ class Design:
             if isinstance(term, CurveTerm):
                 states.append(term.learn(select(next(extents), cells)))
             elif isinstance(term, ScalarTerm):
-                states.append(term.learn([each.whole[cells] for each in gathered]))
+                states.append(
+                    term.learn([each.whole[cells] for each in gathered[: len(term.inputs)]])
+                )
+        if self._multiplied and len(cells):
+            means = np.zeros((len(cells), len(self.terms)))
+            for number in self._multiplied:
+                means[:, number] = np.nanmean(measured.others[number][-1].whole[cells], axis=1)
+            states.append(Origins(means))
         states += [CurveState(each.fences[cells], each.mean_curve[cells]) for each in extents]
         return cells, tuple(states)
 
@@ -224,37 +246,49 @@ class Design:
         """With `spare` more columns, left for the caller."""
         rows, descriptions = np.empty((*block.shape, self.n_columns + spare)), []
         curves = iter(screened.curves)
-        for term, state, columns in zip(self.terms, states, self.columns, strict=False):
+        for number, (term, columns) in enumerate(zip(self.terms, self.columns, strict=True)):
             out, description = rows[..., columns], None
             if isinstance(term, CurveTerm):
                 given, own = term.read(self.inputs(term, block)), out[..., : term.size]
-                description = term.write_features(given, next(curves), state, own, weights)
+                description = term.write_features(given, next(curves), states[number], own, weights)
                 if term.by:
-                    out[..., term.size :] = self._departures(term, own, block)
-            elif isinstance(term, ScalarTerm):
-                out[...] = self.scalar_features(term, block, state)
+                    out[..., term.size :] = self._departures(number, own, block, states)
+            else:
+                out[...] = self.scalar_features(number, block, states)
             descriptions.append(description)
         return Rows(rows, tuple(descriptions))
 
-    def scalar_features(self, term: ScalarTerm, block: Block, state: Any) -> Array:
+    def scalar_features(self, number: int, block: Block, states: States) -> Array:
         """With its departures. Samples that lack an input get some finite value."""
-        features = term.features([_finite(each) for each in self.inputs(term, block)], state)
+        term = self.terms[number]
+        assert isinstance(term, ScalarTerm)
+        features = term.features([_finite(v) for v in self.inputs(term, block)], states[number])
         if term.by is None:
             return features
-        return np.concatenate([features, self._departures(term, features, block)], axis=-1)
+        return np.concatenate([features, self._departures(number, features, block, states)], -1)
 
     def described(self, states: States, descriptions: Sequence[Any]) -> States:
-        return tuple(
+        described = [
             term.described(state, each) if isinstance(term, CurveTerm) else state
-            for term, state, each in zip(self.terms, states, descriptions, strict=True)
-        )
+            for term, state, each in zip(self.terms, states, descriptions, strict=False)
+        ]
+        return *described, *states[len(described) :]
 
-    def _departures(self, term: Term, features: Array, block: Block) -> Array:
+    @property
+    def learns(self) -> bool:
+        """Whether it needs a first pass."""
+        return bool(self._multiplied) or any(term.State is not Stateless for term in self.terms)
+
+    @cached_property
+    def _multiplied(self) -> list[int]:
+        """The terms that vary by a number."""
+        return [i for i, term in enumerate(self.terms) if term.by and term.by.levels is None]
+
+    def _departures(self, number: int, features: Array, block: Block, states: States) -> Array:
+        term = self.terms[number]
         assert term.by is not None
-        multipliers = term.by.of_samples(
-            _finite(self._input(term.by.name, block)), bool(term.prior)
-        )
-        return term.by.products(features, multipliers, term.prior)
+        values = _finite(self._input(term.by.name, block) - self.origin(number, states)[:, None])
+        return term.by.products(features, term.by.of_samples(values, bool(term.prior)), term.prior)
 
     def _input(self, name: str, block: Block) -> Array:
         return block.predictors[self.names.index(name)]
@@ -275,6 +309,8 @@ class Design:
         inputs = [
             self.inputs(t, block) * keep for t, keep in zip(self.terms, learning, strict=True)
         ]
+        for number in self._multiplied:
+            inputs[number].append(self._input(self.terms[number].by.name, block))  # type: ignore[union-attr]
         return tuple(
             tuple(Collected((np.where(used, values, np.nan),)) for values in each)
             for each in (*inputs, [block.response] if response else [])

@@ -133,21 +133,27 @@ class _Path:
     ceiling: Array
     halvings: Array
     comparable: Array
+    held: Array
 
     @classmethod
     def starting_at(cls, solution: Solution) -> "_Path":
         point, zeros = _Point.of(solution), np.zeros(len(solution.penalty))
-        return cls(point, point, zeros + np.inf, zeros, zeros > 0)
+        return cls(point, point, zeros + np.inf, zeros, zeros > 0, zeros > 0)
 
     def overshot(self, deviance: Array) -> Array:
         return (deviance + self.point.penalty > self.ceiling) & (self.halvings < MAX_HALVINGS)
 
-    def advance(self, solution: Solution, deviance: Array, held: Array, done: Array) -> "_Path":
+    def advance(
+        self, solution: Solution, deviance: Array, length: Array, held: Array, done: Array
+    ) -> "_Path":
+        """`length` is the step's, squared, in the deviance's own curvature."""
         back, target = self.overshot(deviance), _Point.of(solution)
         objective = deviance + self.point.penalty
         # Until a whole step is taken under the final penalty, only a clear rise counts.
-        comparable = held & (self.comparable | (~back & (self.halvings == 0)))
-        slack = np.where(comparable, 1e-7 * abs(objective), 0.1 * abs(objective) + target.penalty)
+        comparable = held & self.held & (self.comparable | (~back & (self.halvings == 0)))
+        # Under a new prior the best fit may be worse, by about that length.
+        lenient = 0.1 * abs(objective) + target.penalty + 2 * length * ~self.held
+        slack = np.where(comparable, 1e-7 * abs(objective), lenient)
         halved = self.point.towards(self.accepted, back / 2)
         return _Path(
             halved.towards(target, 1.0 * (~back & ~done)),
@@ -155,6 +161,7 @@ class _Path:
             np.where(back, self.ceiling, objective + slack),
             np.where(back, self.halvings + 1, 0),
             comparable,
+            held,
         )
 
 
@@ -214,7 +221,11 @@ def _iterate(
         # A cell that is done stays where it is, so that it does not depend on its neighbours.
         if (done := converged | (status != Status.OK)).all():
             break
-        path = path.advance(solution, deviance, held & ~changing, done)
+        length = np.maximum(
+            moved**2 * step.moments.weight, drift**2 * first_moments.weight * family.separable
+        )
+        length *= controls.loss.scale**2 / unit
+        path = path.advance(solution, deviance, length, held & ~changing, done)
         deadline = np.where(changing, np.maximum(number + TUNING_STEPS // 2, deadline), deadline)
         damping = controls.damping * np.where(overshot, 2, np.where(held & ~done, 0.3, 1))
         held = (held | ((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing

@@ -71,7 +71,11 @@ class WorkingProblem:
 
 @dataclass(frozen=True)
 class Rivals:
-    """What a stack's rivals add to its prior's variances, and the `share` that they take."""
+    """What a stack's rivals add to its prior's variances, and the `share` that they take.
+
+    Both are 0 unless that is most: a mean of priors is as rough as the roughest, where a mean of
+    fits is not.
+    """
 
     variances: Array
     share: Array
@@ -266,7 +270,7 @@ class Tuning:
             squared_norm(left),
             mean([fit.df_residual for fit in fits]),
             effect,
-            Rivals(added, 1 - share[0]),
+            Rivals(added * (share[0, :, None] < 0.5), (1 - share[0]) * (share[0] < 0.5)),
         )
 
     def _under(self, working: WorkingProblem, weights: Array) -> Solution:

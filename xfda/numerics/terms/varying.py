@@ -8,7 +8,15 @@ import numpy as np
 from xfda.numerics.arrays import slices
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.priors import TensorPrior
+from xfda.numerics.records import private
 from xfda.numerics.saved import saved
+
+
+@dataclass(frozen=True)
+class Origins:
+    """For each term, the mean of the number that it varies by; 0 if it has no such number."""
+
+    means: Array = private("means of the multipliers", "term")
 
 
 @saved("by")
@@ -16,9 +24,10 @@ from xfda.numerics.saved import saved
 class By:
     """A term's features are followed by their products with each multiplier.
 
-    The multiplier is the variable itself or, if it has `levels`, each level's indicator. Then the
-    first coefficients are the common effect and the others departures from it, which have a prior
-    of the same shape and a size of their own. Without a prior, the first level has no departure.
+    The multiplier is the variable less its mean or, if it has `levels`, each level's indicator. So
+    the first coefficients are the common effect and the others departures from it, which have a
+    prior of the same shape and a size of their own.
+    Without a prior, the first level has no departure.
     """
 
     name: str
@@ -53,12 +62,13 @@ class By:
             return values[..., None]
         return self.multipliers(penalised)[values.astype(int)]
 
-    def effects(self, size: int, blocks: Sequence[TensorPrior]) -> Array:
+    def effects(self, size: int, blocks: Sequence[TensorPrior], origin: float) -> Array:
         """(effects, size, columns): from all the coefficients to those of each effect.
 
-        The effects are each level's or, for a number, the first and the one that it multiplies.
+        The effects are each level's or, for a number, that at 0 and the one that it multiplies.
         """
         multipliers = self.multipliers(bool(blocks))
+        multipliers = multipliers if self.levels else np.array([[-origin], [1.0]])
         departures = self.products(np.eye(size), multipliers[:, None], blocks)
         common = [1, 0] if self.levels is None else np.ones(len(multipliers))
         return np.concatenate([np.multiply.outer(common, np.eye(size)), departures], axis=-1)
