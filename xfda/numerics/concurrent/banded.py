@@ -1,6 +1,6 @@
 """Symmetric positive definite band matrices, batched over cells.
 
-A matrix is (cells, size, width) with band[c, j, d] = A[j + d, j], zero past the edge. All cells
+A matrix is (..., size, width) with band[..., j, d] = A[j + d, j], zero past the edge. All cells
 go to LAPACK as one long block-diagonal matrix.
 """
 
@@ -18,11 +18,11 @@ def place(rows: Array, columns: Array) -> tuple[slice, Array, Array]:
 
 
 def times(band: Array, vectors: Array) -> Array:
-    """A times (cells, size) vectors."""
+    """A times (..., size) vectors."""
     product = band[..., 0] * vectors
-    for d in range(1, min(band.shape[1:])):
-        product[:, d:] += band[:, :-d, d] * vectors[:, :-d]
-        product[:, :-d] += band[:, :-d, d] * vectors[:, d:]
+    for d in range(1, min(band.shape[-2:])):
+        product[..., d:] += band[..., :-d, d] * vectors[..., :-d]
+        product[..., :-d] += band[..., :-d, d] * vectors[..., d:]
     return product
 
 
@@ -33,8 +33,9 @@ class Cholesky:
     @classmethod
     def of(cls, band: Array) -> "Cholesky":
         # A few units of rounding on the diagonal keep a huge, singular penalty definite.
-        band = band * (1 + 4e-15 * (np.arange(band.shape[-1]) == 0))
-        root = cholesky_banded(band.reshape(-1, band.shape[-1]).T, lower=True, check_finite=False)
+        flat = band.reshape(-1, band.shape[-1]).copy()
+        flat[:, 0] *= 1 + 4e-15
+        root = cholesky_banded(flat.T, overwrite_ab=True, lower=True, check_finite=False)
         return cls(root.T.reshape(band.shape))
 
     @property

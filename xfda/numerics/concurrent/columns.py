@@ -8,6 +8,7 @@ from xfda.numerics.arrays import FEW_COLUMNS, ratio
 from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.design import Design, States
+from xfda.numerics.inference.meat import Scores
 from xfda.numerics.moments import Moments, complete_cases
 from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.terms.protocol import ScalarTerm
@@ -80,13 +81,13 @@ def first_pass(pairs: bool, block: Block) -> FirstPass:
     )
 
 
-def centred_columns(block: Block, fit: Pointwise, unit: Array) -> tuple[list[Array], Array | None]:
+def centred_columns(block: Block, fit: Pointwise) -> tuple[list[Array], Array | None]:
     """Finite, centred columns, the response last, and weights that are zero at incomplete cases."""
     columns, weights = [*predictor_columns(block), block.response], _weights(block)
     if not fit.complete and any(has_gaps(column) for column in columns):
         columns, weights = complete_cases(columns, weights)
     centred = [column - mean[:, None] for column, mean in zip(columns, fit.centre, strict=True)]
-    return centred, None if weights is None else weights / unit[:, None, None]
+    return centred, None if weights is None else weights / fit.unit[:, None, None]
 
 
 def combine(matrix: Array, columns: list[Array], out: Array | None = None) -> Array:
@@ -108,6 +109,26 @@ def combine(matrix: Array, columns: list[Array], out: Array | None = None) -> Ar
 def residuals_of(fit: Pointwise, columns: list[Array]) -> Array:
     fitted = combine(fit.slopes[None], columns[:-1])[0]
     return np.subtract(columns[-1], fitted, out=fitted)
+
+
+def pointwise_scores(fit: Pointwise, block: Block) -> Scores:
+    columns, weights = centred_columns(block, fit)
+    return scores_of(fit, columns, residuals_of(fit, columns), weights)
+
+
+def scores_of(
+    fit: Pointwise, columns: list[Array], residuals: Array, weights: Array | None
+) -> Scores:
+    """Computed with the grid last, as the data lies, and handed over as views."""
+    whitener, first = fit.whitener.transpose(3, 2, 0, 1), int(fit.intercept)
+    rows = np.empty((len(whitener), *residuals.shape))
+    rows[:first] = whitener[0, 0][:, None]
+    combine(whitener[first:, first:], columns[:-1], out=rows[first:])
+    roots = np.ones((*residuals.shape[:2], 1)) if weights is None else np.sqrt(weights)
+    if weights is not None:
+        rows *= roots
+        residuals = residuals * roots
+    return Scores(rows.transpose(1, 3, 2, 0), residuals.mT, roots.mT)
 
 
 def leverage_of(fit: Pointwise, columns: list[Array]) -> Array:

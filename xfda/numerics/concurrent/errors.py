@@ -1,6 +1,6 @@
 """The scores of a concurrent fit, without the ridge so that no bias enters, and its errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,12 @@ import numpy as np
 from xfda.numerics.arrays import cross_products, transformed
 from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.concurrent import banded
-from xfda.numerics.concurrent.columns import centred_columns, combine, residuals_of
+from xfda.numerics.concurrent.columns import (
+    centred_columns,
+    pointwise_scores,
+    residuals_of,
+    scores_of,
+)
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
@@ -17,7 +22,7 @@ from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Products, Scores, Scoring
-from xfda.numerics.inference.sandwich import sandwich
+from xfda.numerics.inference.sandwich import Variance, sandwich
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Errors:
     """Arrays begin with (cells, points), but for `neighbours`, (cells, terms, points, 2).
 
     `pointwise` is the covariance of the pointwise estimates about their expectation, for tests.
+    `found` is the sandwich, if there was one.
     """
 
     covariance: Covariance
@@ -33,6 +39,7 @@ class Errors:
     coef_df: Array
     df: Array
     n_clusters: Array
+    found: Variance | None
 
 
 @dataclass(frozen=True)
@@ -50,30 +57,27 @@ def errors_of(
     samples: Samples,
     fit: Pointwise,
     coupling: Coupling | None,
-    unit: Array,
     n_terms: int,
     dependence: Dependence,
 ) -> Errors:
     """For the first `n_terms` columns. The model's own errors are equal among samples, and
     independent but for any Markov chain."""
-    whitener, variance = fit.whitener(), fit.variance[..., None, None]
-    basis = transformed(uncentring(np.moveaxis(fit.centre[:-1], 0, -1), fit.intercept), whitener)
-    size, bias = basis.shape[-1], 0.0
-    if fit.precision is not None:
-        slopes = whitener[..., fit.intercept :, :]
-        bias = variance * (slopes.mT @ np.moveaxis(fit.precision, (0, 1), (-2, -1)) @ slopes)
+    basis = uncentring(np.moveaxis(fit.centre[:-1], 0, -1), fit.intercept)
+    basis = transformed(basis, fit.whitener)
     centre = None if coupling is None else np.moveaxis(coupling.centre, 0, -1)
     raw = None if centre is None else uncentring(centre, fit.intercept)
 
     if not dependence.robust:
-        meat = np.moveaxis(np.multiply.outer(np.eye(size), fit.variance), (0, 1), (-2, -1)) - bias
-        near = np.zeros((len(unit), n_terms, fit.df.shape[1], 1 + N_NEIGHBOURS))
+        meat, found = fit.meat(), None
+        near = np.zeros((len(fit.df), n_terms, fit.df.shape[1], 1 + N_NEIGHBOURS))
         coef_df, df, count = np.repeat(fit.df[..., None], n_terms, axis=-1), fit.df, fit.count
         joint = np.zeros(())
     else:
-        scores = partial(_scores, fit, np.moveaxis(whitener, (-1, -2), (0, 1)), coupling, unit)
+        scores = (
+            partial(_joint_scores, fit, coupling) if coupling else partial(pointwise_scores, fit)
+        )
         summarise = partial(_summarise, None if raw is None else raw[..., :n_terms, :].mT)
-        scoring = Scoring(scores, basis[..., :n_terms, :].mT, size, summarise)
+        scoring = Scoring(scores, basis[..., :n_terms, :].mT, basis.shape[-1], summarise)
         found = sandwich(samples, scoring, dependence, fit.variance, fit.df)
         meat, near, joint = found.meat, found.own.near, found.own.matrix
         coef_df, df, count = found.contrast_df, found.df, found.n_clusters
@@ -83,35 +87,21 @@ def errors_of(
 
     covariance = pointwise = Covariance.dense(meat, basis)
     if coupling is not None and raw is not None:
-        band = (
-            coupling.joint.bias_covariance()
-            if dependence.robust
-            else coupling.factor.inverse_band()
-        )
+        band = coupling.joint.covariance(coupling.factor, sampling=not dependence.robust)
         blocks = [coupling.joint.blocks(band, lag) for lag in range(1 + N_NEIGHBOURS)]
         own = raw[..., :n_terms, :]
         near = near + np.stack([np.vecdot(own @ each, own).mT for each in blocks], axis=-1)
         covariance = Covariance.dense(joint + blocks[0], raw)
-    elif fit.precision is not None:
-        covariance = Covariance.dense(meat + bias, basis)
-    return Errors(covariance, pointwise, neighbour_correlations(near), coef_df, df, count)
+    elif fit.penalty is not None:
+        covariance = Covariance.dense(meat + fit.whitened(fit.penalty.bias), basis)
+    return Errors(covariance, pointwise, neighbour_correlations(near), coef_df, df, count, found)
 
 
-def _scores(
-    fit: Pointwise, whitener: Array, coupling: Coupling | None, unit: Array, block: Block
-) -> Scores:
-    """Computed with the grid last, as the data lies, and handed over as views."""
-    columns, weights = centred_columns(block, fit, unit)
-    residuals, first = residuals_of(fit, columns), int(fit.intercept)
-    rows = np.empty((len(whitener), *residuals.shape))
-    rows[:first] = whitener[0, 0][:, None]
-    combine(whitener[first:, first:], columns[:-1], out=rows[first:])
-    others = () if coupling is None else (_joint_moves(fit, coupling, columns, residuals, weights),)
-    roots = np.ones((*block.shape, 1)) if weights is None else np.sqrt(weights)
-    if weights is not None:
-        rows *= roots
-        residuals *= roots
-    return Scores(rows.transpose(1, 3, 2, 0), residuals.mT, roots.mT, others)
+def _joint_scores(fit: Pointwise, coupling: Coupling, block: Block) -> Scores:
+    columns, weights = centred_columns(block, fit)
+    residuals = residuals_of(fit, columns)
+    moves = _joint_moves(fit, coupling, columns, residuals, weights)
+    return replace(scores_of(fit, columns, residuals, weights), others=(moves,))
 
 
 def _joint_moves(

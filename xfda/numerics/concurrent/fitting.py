@@ -1,6 +1,6 @@
 """The concurrent model: what a fit holds, and how a batch of cells gets one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,8 +12,11 @@ from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass
 from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain, recentred
-from xfda.numerics.concurrent.pointwise import Pointwise, tuned_precision
+from xfda.numerics.concurrent.noise import Noise, design_effects
+from xfda.numerics.concurrent.penalty import Penalty
+from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
+from xfda.numerics.concurrent.smoothness import smoothed
 from xfda.numerics.concurrent.wild import without_wild_values
 from xfda.numerics.engine.design import States, width
 from xfda.numerics.engine.model import Model, RegressionFit
@@ -23,6 +26,10 @@ from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.records import Schema, private, public
 from xfda.numerics.status import Status
 from xfda.numerics.terms.protocol import Stateless
+
+RETUNINGS = 2
+"""A `Smooth` that was tuned for independent samples follows the clusters' errors, and so hides
+part of its design effect. A second round sees the rest."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,13 @@ class ConcurrentModel(Model):
         terms = [self.design.terms[number] for number in self.design.order]
         return np.repeat([t.inputs[0] in self.curves for t in terms], list(map(width, terms)))
 
+    @cached_property
+    def groups(self) -> list[int]:
+        """The sizes of runs of columns that are tuned alike: a coefficient, or a whole function."""
+        design = self.design
+        functions = [design.terms[number] for number in design.order if number in design.functions]
+        return [1] * len(design.labels) + list(map(width, functions))
+
     def __call__(self, samples: Samples) -> Arrays:
         design, cells = self.design, np.arange(samples.n_cells)
         results = self.results(np.zeros((len(cells), len(self.domain.points)), int))
@@ -99,9 +113,7 @@ class ConcurrentModel(Model):
         results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
         if count.max() <= design.n_fixed:
             return results.arrays
-        unit = ratio(found.weight, found.n_used, 1.0)
-        precision = tuned_precision(found.moments, design, unit) if design.prior.blocks else None
-        fit = Pointwise.of(found.moments, design, unit, found.n_samples, precision)
+        fit = self._pointwise(samples, found)
 
         lost = (~(fit.identified & fit.valid).any(-1) & ~self.ridged[:, None])[
             : design.n_covariates
@@ -110,26 +122,39 @@ class ConcurrentModel(Model):
         status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
         results.ended(cells, count, status, (~lost).cumprod(0).sum(0) + design.intercept)
         n_wild = (first.moments.count - count).sum(-1)
-        return results.filled(cells, self._fit(samples, found, fit, unit, states, n_wild))
+        return results.filled(cells, self._fit(samples, found, fit, states, n_wild))
+
+    def _pointwise(self, samples: Samples, found: FirstPass) -> Pointwise:
+        design, unit = self.design, ratio(found.weight, found.n_used, 1.0)
+        fitted = partial(Pointwise.of, found.moments, design, unit, found.n_samples)
+        if not design.prior.blocks:
+            return fitted(None)
+        fit = fitted(Penalty.tuned(found.moments, design, unit))
+        for _ in range(RETUNINGS if self.dependence.n_clusters else 0):
+            effects = self._noise(samples, fit).design_effect[:, fit.intercept :]
+            fit = fitted(Penalty.tuned(found.moments, design, unit, effects))
+        return fit
+
+    def _noise(self, samples: Samples, fit: Pointwise) -> Noise:
+        return Noise.measure(samples, fit, self.dependence, self.groups, self.domain.periodic)
 
     def _fit(
         self,
         samples: Samples,
         found: FirstPass,
         fit: Pointwise,
-        unit: Array,
         states: States,
         n_wild: Array,
     ) -> ConcurrentFit:
         n_terms, intercept = len(self.design.labels), int(fit.intercept)
-        penalties, selection = self._penalties(samples, fit, unit, found.lam.value)
-        coupling = self._coupling(fit, found, unit) if self.smooth or self.gls else None
+        coupling = self._coupling(samples, fit, found) if self.smooth or self.gls else None
+        errors = errors_of(samples, fit, coupling, n_terms, self.dependence)
+        penalties, selection = self._penalties(samples, fit, errors, found.lam.value)
         if coupling is not None:
             coef, debiased, edf = self._joint_estimates(fit, coupling, penalties)
         else:
             slopes, edf = fit.ridge(penalties)
             coef, debiased = fit.with_intercept(slopes), fit.with_intercept(fit.slopes)
-        errors = errors_of(samples, fit, coupling, unit, n_terms, self.dependence)
         variances = errors.covariance.variances()[..., :n_terms] + 0 * errors.coef_df
         se = np.moveaxis(np.sqrt(variances), -1, 0)
         if not self.smooth and not fit.identified.all():
@@ -168,7 +193,7 @@ class ConcurrentModel(Model):
         )
 
     def _penalties(
-        self, samples: Samples, fit: Pointwise, unit: Array, given: Array | None
+        self, samples: Samples, fit: Pointwise, errors: Errors, given: Array | None
     ) -> tuple[Array, Array]:
         """(columns, cells, points or 1), and the GCV curve if a rule was used."""
         selection = np.full((samples.n_cells, 2, len(LOG_PENALTIES)), np.nan)
@@ -177,24 +202,29 @@ class ConcurrentModel(Model):
             penalties = np.zeros(shape)
             penalties[self.ridged] = 0 if given is None else given.swapaxes(0, 1)
             return penalties, selection
-        path = RidgePath.of(fit, self.ridged, self.domain.weights)
+        effects = None
+        if self.dependence.n_clusters and errors.found:
+            effects = design_effects(fit, errors.found, self.groups)[:, fit.intercept :]
+        path = RidgePath.of(fit, self.ridged, self.domain.weights, effects)
         if self.rule == "pointwise":
             return path.by_pointwise_gcv(), selection
-        penalties = path.by_gcv() if self.rule == "gcv" else path.by_leave_one_out(samples, unit)
+        penalties = path.by_gcv() if self.rule == "gcv" else path.by_leave_one_out(samples)
         return penalties, path.selection_curve(int(self.ridged.argmax()))
 
-    def _coupling(self, fit: Pointwise, found: FirstPass, unit: Array) -> Coupling:
+    def _coupling(self, samples: Samples, fit: Pointwise, found: FirstPass) -> Coupling:
         # One centre for the whole grid, so that the intercept stays as smooth as it truly is.
         weight = fit.weight.sum(-1, keepdims=True)
         centre = ratio((fit.centre * fit.weight).sum(-1, keepdims=True), weight)
-        chain = Chain.of(fit, found.moments, found.pairs, centre, unit)
-        design = self.design
-        # Each coefficient curve has a smoothness of its own, and each function one for all its.
-        sizes = [
-            width(design.terms[number]) for number in design.order if number in design.functions
-        ]
-        groups = [1] * len(design.labels) + sizes if self.smooth else []
-        joint = Joint.of(chain, recentred(fit, centre), self.domain, groups)
+        chain = Chain.of(fit, found.moments, found.pairs, centre, fit.unit)
+        joint = Joint.of(chain, recentred(fit, centre), self.domain.periodic)
+        if self.smooth and len(self.domain.points) > 3:
+            noise = Noise.independent(fit)
+            if self.dependence.n_clusters or (self.dependence.robust and not self.gls):
+                noise = self._noise(samples, fit)
+            if self.gls:  # The chain has the correlation along the grid already.
+                noise = replace(noise, correlation=0 * noise.correlation)
+            shift = np.moveaxis(((fit.centre - centre) * fit.valid)[:-1], 0, -1)
+            joint = smoothed(joint, self.domain, self.groups, noise, shift)
         return Coupling(joint, chain, joint.solve(joint.smoothing)[1], centre[:-1], centre[-1])
 
     def _joint_estimates(

@@ -4,50 +4,55 @@ Either one couples only nearby points, so the normal equations are banded, and t
 linear in the grid's length.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio, slices
-from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.markov import Chain
-from xfda.numerics.search import minimise
 
 
 @dataclass(frozen=True)
 class Joint:
     """The normal equations, with unknown (term j, point t) at position index[j, t].
 
-    `information` and `smoothing` are bands, as is `prior`, the part of the first that is the
-    penalised terms' precision. `start` is the pointwise solution, and `gradient` the
-    right-hand side for a step away from it.
+    Attributes
+    ----------
+    informed
+        (cells, terms, points): whether the data says anything of an unknown.
+    information, prior, smoothing
+        Bands. `prior` is the part of `information` that is the penalised terms' precision.
+    bias
+        A band: the expected square of the penalties' pull on the true coefficients.
+    start, gradient
+        The pointwise solution, and the right-hand side for a step away from it.
     """
 
     index: Array
+    informed: Array
     information: Array
     prior: Array
     smoothing: Array
+    bias: Array
     start: Array
     gradient: Array
 
     @classmethod
-    def of(cls, chain: Chain, start: Array, domain: Domain, groups: list[int]) -> "Joint":
-        """`groups` are the sizes of runs of terms that share a smoothness, if any is wanted."""
-        terms, cells, points = start.shape
+    def of(cls, chain: Chain, start: Array, periodic: bool) -> "Joint":
+        """Without smoothing."""
+        terms, _, points = start.shape
         # Folding a ring in half keeps its neighbours within a band.
         t = np.arange(points)
-        slot = np.minimum(2 * t, 2 * (points - t) - 1) if domain.periodic else t
+        slot = np.minimum(2 * t, 2 * (points - t) - 1) if periodic else t
         index = slot * terms + np.arange(terms)[:, None]
-        information = np.zeros((cells, terms * points, terms * (5 if domain.periodic else 3)))
-        i, j = np.tril_indices(terms)
-        information[banded.place(index[i], index[j])] = chain.own[i, j].swapaxes(0, 1)
-        prior = np.zeros_like(information)
-        prior[banded.place(index[i], index[j])] = chain.prior[i, j].swapaxes(0, 1)
-        between = banded.place(index[:, None, 1:], index[None, :, :-1])
-        information[between] = np.moveaxis(chain.previous[:-1, :-1, :, 1:], 2, 0)
+        own, previous, prior, bias = (
+            np.moveaxis(each[:-1, :-1], (0, 1), (-2, -1))
+            for each in (chain.own, chain.previous, chain.prior, chain.bias)
+        )
+        information = band_of(index, periodic, own, previous)
+        prior, bias = band_of(index, periodic, prior), band_of(index, periodic, bias)
         right = (
             chain.own[:-1, -1] + chain.previous[:-1, -1] + np.roll(chain.previous[-1, :-1], -1, -1)
         )
@@ -61,8 +66,7 @@ class Joint:
         information[:, index, 0] += (
             ((own > 0).sum(-1) < 2)[..., None] * (own <= 0) * typical[..., None]
         )
-        joint = cls(index, information, prior, np.zeros_like(information), flat, gradient)
-        return joint._smoothed(domain, typical, own, groups) if groups and points > 3 else joint
+        return cls(index, own > 0, information, prior, 0 * prior, bias, flat, gradient)
 
     def flat(self, values: Array) -> Array:
         """(terms, ..., points) to (..., unknowns)."""
@@ -89,15 +93,22 @@ class Joint:
         )
         return self.by_term(shares).sum(0)
 
-    def bias_covariance(self) -> Array:
-        """The band of A⁻¹ S A⁻¹, the expected square of the smoothing bias, as −d/dε (A + εS)⁻¹."""
+    def covariance(self, factor: banded.Cholesky, sampling: bool) -> Array:
+        """The band of the bias's expected square, with the model's own variance if `sampling`.
+
+        The first is A⁻¹ B A⁻¹, which is −d/dε (A + εB)⁻¹, and the second A⁻¹ − A⁻¹ S A⁻¹.
+        """
         penalty, system = self.smoothing + self.prior, self.information + self.smoothing
-        if not penalty.any():
-            return penalty
-        less, more = (
-            banded.Cholesky.of(system + step * penalty).inverse_band() for step in (-0.02, 0.02)
-        )
-        return (less - more) / 0.04
+        middle = self.bias - sampling * penalty
+        band = factor.inverse_band() if sampling else np.zeros_like(middle)
+        if not middle.any():
+            return band
+        # A central difference over 2% of the penalty is right to 0.04%.
+        largest = ratio(np.abs(middle[..., 0]), penalty[..., 0]).max(-1)
+        step = 0.02 / np.maximum(largest, 1)[:, None, None]
+        both = np.concatenate([system - step * middle, system + step * middle])
+        less, more = np.split(banded.Cholesky.of(both).inverse_band(), 2)
+        return band + (less - more) / (2 * step)
 
     def blocks(self, band: Array, lag: int) -> Array:
         """(cells, points, terms, terms): a band's entries between t and t − lag."""
@@ -108,64 +119,21 @@ class Joint:
         ]
         return np.moveaxis(blocks, -1, 1)
 
-    def _smoothed(self, domain: Domain, typical: Array, own: Array, groups: list[int]) -> "Joint":
-        """Each group's smoothing by REML, one group at a time, twice over."""
-        points, stencil = _second_differences(domain)
-        roughness = np.zeros(self.information.shape[1:])
-        for index in self.index:
-            for a, b in zip(*np.tril_indices(3), strict=True):
-                where = banded.place(index[points[a]], index[points[b]])[1:]
-                np.add.at(roughness, where, stencil[a] * stencil[b])
-        rank = len(domain.points) - (1 if domain.periodic else 2)
-        logs = np.zeros(typical.shape)
 
-        def penalty() -> Array:
-            """A band's row holds the entries of one unknown with itself and later ones."""
-            strength = np.broadcast_to(
-                (typical * np.exp(logs)).T[..., None], self.by_term(self.start).shape
-            )
-            return self.flat(strength)[..., None] * roughness
-
-        def score(terms: slice, grid: Array) -> Array:
-            scores = np.empty(grid.shape)
-            for trial, log in enumerate(grid.T):
-                logs[:, terms] = log[:, None]
-                solution, factor = self.solve(penalty())
-                step = solution - self.start
-                bends = (solution[:, self.index][..., points] * stencil).sum(-2)
-                misfit = (step * (banded.times(self.information, step) - 2 * self.gradient)).sum(-1)
-                misfit += (typical * np.exp(logs) * (bends**2).sum(-1)).sum(-1)
-                prior = rank * (terms.stop - terms.start) * log
-                scores[:, trial] = misfit + factor.log_determinant - prior
-            return scores
-
-        # Relative to a typical point's information, m⁴ leaves a straight line, and more than e²⁴
-        # would drown the data in rounding errors. The low end leaves the weakest points alone too.
-        weak = ratio((own > 0).sum(-1), ratio(typical[..., None], own).sum(-1), 1.0)
-        highest = min(4 * np.log(len(domain.points)), 24)
-        grids = np.linspace(np.log(weak) - 8, highest, 19, axis=-1)
-        for terms in slices(groups) * min(len(groups), 2):
-            logs[:, terms] = minimise(partial(score, terms), grids[:, terms.start], zooms=1)[
-                :, None
-            ]
-        return replace(self, smoothing=penalty())
+def band_of(index: Array, periodic: bool, own: Array, previous: Array | None = None) -> Array:
+    """From (cells, points, terms, terms) blocks of each point with itself and the one before."""
+    terms, points = index.shape
+    band = np.zeros((len(own), index.size, terms * (5 if periodic else 3)))
+    i, j = np.tril_indices(terms)
+    band[banded.place(index[i], index[j])] = own[..., i, j].mT
+    if previous is not None:
+        t = np.arange(0 if periodic and points > 2 else 1, points)
+        between = banded.place(index[:, None, t], index[None, :, t - 1])
+        band[between] = np.moveaxis(previous[:, t], 1, -1)
+    return band
 
 
 def _flat(index: Array, values: Array) -> Array:
     flat = np.empty((*values.shape[1:-1], index.size))
     flat[..., index] = np.moveaxis(values, 0, -2)
     return flat
-
-
-def _second_differences(domain: Domain) -> tuple[Array, Array]:
-    """Three points and three weights for each difference; their squares sum to c ∫ β″²."""
-    size = len(domain.points)
-    middle = np.arange(size) if domain.periodic else np.arange(1, size - 1)
-    points = (middle + np.array([[-1], [0], [1]])) % size
-    steps = np.diff(domain.points, append=domain.points[0] + 1)
-    # A cyclic grid may hold the same place at both ends.
-    left, right = np.maximum(steps[points[:2]] * size, 1e-2)
-    stencil = np.stack([1 / left, -1 / left - 1 / right, 1 / right]) / np.sqrt((left + right) / 2)
-    # An even grid's weights square to 6. Beyond a hundred times that, a few close points would
-    # take the strongest smoothing past what rounding allows, so all are scaled down.
-    return points, stencil / np.sqrt(np.maximum((stencil**2).sum(0).max() / 600, 1))

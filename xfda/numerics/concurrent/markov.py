@@ -23,7 +23,7 @@ class Chain:
 
     `own` and `previous` are (terms + 1, terms + 1, cells, points): the weighted products of the
     columns [terms, response] at t with themselves, and with those at t − 1. `prior` is the
-    part of `own` that is the penalised terms' precision.
+    part of `own` that is the penalised terms' precision, and `bias` the expected square of its pull.
     """
 
     variance: Array
@@ -32,6 +32,7 @@ class Chain:
     own: Array
     previous: Array
     prior: Array
+    bias: Array
 
     @classmethod
     def of(
@@ -44,12 +45,14 @@ class Chain:
             np.maximum(floor, 1e-16 * ratio(fit.tss, fit.weight).max(-1, keepdims=True)) + 1e-100
         )
         variance = np.maximum(fit.variance, floor)
-        own, penalty = single / variance, np.zeros_like(single)
-        if fit.precision is not None:
-            penalty[fit.intercept : -1, fit.intercept : -1] = fit.precision / variance
+        own, penalty, bias = single / variance, np.zeros_like(single), np.zeros_like(single)
+        if fit.penalty is not None:
+            slopes = slice(fit.intercept, -1)
+            penalty[slopes, slopes] = fit.penalty.precision / variance
+            bias[slopes, slopes] = fit.penalty.bias / variance
             own += penalty
         if pairs is None:
-            return cls(variance, 0 * variance, variance, own, 0 * single, penalty)
+            return cls(variance, 0 * variance, variance, own, 0 * single, penalty, bias)
 
         joint = _products(pairs, np.concatenate([centre, centre]), unit, fit.intercept)
         size, k = len(single), len(centre)
@@ -84,6 +87,7 @@ class Chain:
             own,
             previous,
             penalty,
+            bias,
         )
 
     def weigh(self, residuals: Array, present: Array) -> Array:

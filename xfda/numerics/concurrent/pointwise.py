@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
+from xfda.numerics.concurrent.penalty import Penalty
 from xfda.numerics.engine.design import Design
-from xfda.numerics.engine.reml import tune_weights
-from xfda.numerics.engine.solver import COLLINEAR, Problem
+from xfda.numerics.engine.solver import COLLINEAR
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.moments import CENTRING_ERROR, Moments
 
@@ -38,28 +39,6 @@ def apply(matrix: Array, vector: Array) -> Array:
     return np.einsum("ij...,j...->i...", matrix, vector)
 
 
-def tuned_precision(moments: Moments, design: Design, unit: Array) -> Array:
-    """(k, k, cells, 1): the inverse of the penalised terms' prior, by REML over all the points."""
-    cells, points = moments.count.shape
-    flat = Moments(
-        *(each.reshape(cells * points, *each.shape[2:]) for each in vars(moments).values())
-    )
-    problem = Problem.of(flat, design.n_covariates, design.intercept, np.repeat(unit, points))
-    weights = tune_weights(problem, design.prior, scanned=design.scalar_candidates, shared=points)[
-        ::points
-    ]
-    size, first = design.prior.size, design.n_covariates
-    values, vectors = np.linalg.eigh(
-        design.prior.times(np.tile(np.eye(size), (cells, 1, 1)), weights)
-    )
-    squares = diagonal(moments.cross)[..., first:-1].sum(-1).max(-1) / unit
-    # Between a prior that leaves nothing and one that `sweep` could not tell from collinearity.
-    scale = np.where(squares > 0, squares, 1)[:, None]
-    inverse = np.clip(ratio(1, values, np.inf), 1e-9 * scale, 1e6 * scale)
-    precision = np.moveaxis((vectors * inverse[:, None]) @ vectors.mT, 0, -1)
-    return np.pad(precision, ((first, 0), (first, 0), (0, 0)))[..., None]
-
-
 @dataclass(frozen=True)
 class Pointwise:
     """The regression at each point, without the ridge.
@@ -73,13 +52,15 @@ class Pointwise:
     centre
         (k + 1, cells, points): the means if there is an intercept, or else zeros.
     cross
-        The cross-products about `centre`, plus the `precision` of any penalised terms.
+        The cross-products about `centre`, plus the precision of any `penalty`.
     inverse, slopes, rss
         (X′X)⁻¹, the coefficients, and the residual sum of squares.
     identified
         Which slopes the data determines.
     df
         The residual degrees of freedom; a point with fewer than 1 is not `valid`.
+    unit
+        The mean of the weights as they were given.
     """
 
     intercept: bool
@@ -95,7 +76,8 @@ class Pointwise:
     identified: Array
     df: Array
     valid: Array
-    precision: Array | None
+    penalty: Penalty | None
+    unit: Array
 
     @classmethod
     def of(
@@ -104,7 +86,7 @@ class Pointwise:
         design: Design,
         unit: Array,
         n_samples: Array,
-        precision: Array | None,
+        penalty: Penalty | None,
     ) -> "Pointwise":
         intercept = design.intercept
         mean, weight = np.moveaxis(moments.mean, -1, 0), moments.weight / unit[:, None]
@@ -116,8 +98,8 @@ class Pointwise:
         tss = cross[k, k].copy()
         if not intercept:
             cross += weight * mean[:, None] * mean
-        if precision is not None:
-            cross[:k, :k] += precision
+        if penalty is not None:
+            cross[:k, :k] += penalty.precision
         swept, used = sweep(cross, range(k))
         inverse, slopes = -swept[:k, :k], swept[:k, k]
         return cls(
@@ -129,15 +111,16 @@ class Pointwise:
             cross=cross,
             inverse=inverse,
             slopes=slopes,
-            rss=np.maximum(swept[k, k] - _penalty(precision, slopes), 0),
+            rss=np.maximum(swept[k, k] - _penalty(penalty, slopes), 0),
             tss=tss,
             identified=used[:k],
-            df=moments.count - used.sum(0) - intercept + _spared(precision, inverse),
+            df=moments.count - used.sum(0) - intercept + _spared(penalty, inverse),
             valid=moments.count > design.n_fixed,
-            precision=precision,
+            penalty=penalty,
+            unit=unit,
         )
 
-    @property
+    @cached_property
     def variance(self) -> Array:
         return ratio(self.rss, self.df)
 
@@ -147,6 +130,7 @@ class Pointwise:
         varies = np.einsum("ii...->i...", self.cross)[:-1] > 0
         return (varies & ~self.identified).any(0)
 
+    @cached_property
     def whitener(self) -> Array:
         """(cells, points, columns, columns): makes [1, centred predictors] orthonormal."""
         first = int(self.intercept)
@@ -157,6 +141,18 @@ class Pointwise:
         whitener[..., first:, first:] = Covariance.dense(inverse).root()
         return whitener
 
+    def whitened(self, matrix: Array) -> Array:
+        """σ² times a (k, k, cells, 1) matrix of the penalty, in the `whitener`'s coordinates."""
+        slopes = self.whitener[..., self.intercept :, :]
+        inner = slopes.mT @ np.moveaxis(matrix, (0, 1), (-2, -1)) @ slopes
+        return self.variance[..., None, None] * inner
+
+    def meat(self) -> Array:
+        """The covariance of the whitened scores, if errors are independent and alike."""
+        meat = np.multiply.outer(np.eye(self.whitener.shape[-1]), self.variance)
+        meat = np.moveaxis(meat, (0, 1), (-2, -1))
+        return meat if self.penalty is None else meat - self.whitened(self.penalty.precision)
+
     def ridge(self, penalties: Array) -> tuple[Array, Array]:
         """The slopes under (k, cells, points or 1) penalties, and their degrees of freedom."""
         k = len(self.slopes)
@@ -164,7 +160,7 @@ class Pointwise:
         np.einsum("ii...->i...", matrix)[:k] += penalties
         swept, used = sweep(matrix, range(k))
         edf = used[:k] + penalties * np.einsum("ii...->i...", swept)[:k]
-        return swept[:k, k], edf.sum(0) + self.intercept - _spared(self.precision, -swept[:k, :k])
+        return swept[:k, k], edf.sum(0) + self.intercept - _spared(self.penalty, -swept[:k, :k])
 
     def with_intercept(self, slopes: Array) -> Array:
         """The terms' coefficients: the best intercept for these slopes, if any, then the slopes."""
@@ -177,16 +173,16 @@ class Pointwise:
         slopes = coefficients[self.intercept :]
         step = slopes - self.slopes
         rss = self.rss + (step * apply(self.cross[:-1, :-1], step)).sum(0)
-        rss += _penalty(self.precision, self.slopes) - _penalty(self.precision, slopes)
+        rss += _penalty(self.penalty, self.slopes) - _penalty(self.penalty, slopes)
         if self.intercept:
             rss += self.weight * (coefficients[0] - self.with_intercept(slopes)[0]) ** 2
         return rss
 
 
-def _penalty(precision: Array | None, slopes: Array) -> Array | float:
-    return 0 if precision is None else (slopes * apply(precision, slopes)).sum(0)
+def _penalty(penalty: Penalty | None, slopes: Array) -> Array | float:
+    return 0 if penalty is None else (slopes * apply(penalty.precision, slopes)).sum(0)
 
 
-def _spared(precision: Array | None, inverse: Array) -> Array | float:
+def _spared(penalty: Penalty | None, inverse: Array) -> Array | float:
     """The degrees of freedom that the penalty leaves to the residuals."""
-    return 0 if precision is None else (precision * inverse).sum((0, 1))
+    return 0 if penalty is None else (penalty.precision * inverse).sum((0, 1))

@@ -1,6 +1,6 @@
 """Choosing the ridge penalty, on predictors scaled so that their units do not matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,6 +33,8 @@ class RidgePath:
         (p, k, cells, points): each component as a combination of the centred predictors.
     values, scores
         (p, cells, points): its sum of squares, and its product with the response.
+    effects
+        (p, cells, points): its design effect, by which its degrees of freedom cost more.
     """
 
     fit: Pointwise
@@ -41,9 +43,13 @@ class RidgePath:
     components: Array
     values: Array
     scores: Array
+    effects: Array | float
 
     @classmethod
-    def of(cls, fit: Pointwise, penalised: Array, weights: Array) -> "RidgePath":
+    def of(
+        cls, fit: Pointwise, penalised: Array, weights: Array, effects: Array | None
+    ) -> "RidgePath":
+        """`effects` are the slopes' design effects, (cells, k), if samples are grouped."""
         curves, scalars = np.flatnonzero(penalised), np.flatnonzero(~penalised)
         quadrature = weights * fit.valid
         squares = np.einsum("ii...->i...", fit.cross)[:-1]
@@ -58,13 +64,14 @@ class RidgePath:
             values, rotation = np.linalg.eigh(np.moveaxis(matrix, (0, 1), (-2, -1)))
             values, rotation = np.moveaxis(values, -1, 0), np.moveaxis(rotation, (-1, -2), (0, 1))
         values = np.where(values > COLLINEAR**2 * (squares[curves] * root**2).sum(0), values, 0)
+        mixed = 1.0 if effects is None else apply(rotation**2, effects.T[curves, :, None])
         rotation = rotation * root * (values > 0)[:, None]
         components = np.zeros((len(curves), *squares.shape))
         components[:, curves] = rotation
         for j in scalars:
             components[:, j] = -apply(rotation, swept[j, curves])
         scores = apply(rotation, swept[curves, -1])
-        return cls(fit, quadrature, scales, components, np.ascontiguousarray(values), scores)
+        return cls(fit, quadrature, scales, components, np.ascontiguousarray(values), scores, mixed)
 
     def gcv(self, log_penalty: Array) -> Array:
         """RSS/(1 − edf/n)² at each point, less its unpenalised value, which would swamp it.
@@ -85,9 +92,8 @@ class RidgePath:
         fit, count = self.fit, np.maximum(self.fit.count, 1)
         least = np.where(fit.valid, fit.df / count, 1)
         gains = ratio(self.scores**2, self.values)
-        return tuple(
-            a[..., None, :] for a in (least, (self.values > 0) / count, gains, fit.rss / least**2)
-        )
+        shares = (self.values > 0) * self.effects / count
+        return tuple(a[..., None, :] for a in (least, shares, gains, fit.rss / least**2))
 
     @cached_property
     def _scan(self) -> Array:
@@ -109,16 +115,20 @@ class RidgePath:
     def by_pointwise_gcv(self) -> Array:
         return self._penalties(minimise(lambda grid: self.gcv(grid.mT).mT, self._grid(2)))
 
-    def by_leave_one_out(self, samples: Samples, unit: Array) -> Array:
+    def by_leave_one_out(self, samples: Samples) -> Array:
+        """Plus what dependence adds to GCV: a sample's fellows stay in when it is left out."""
+        independent = replace(self, effects=1.0)
+
         def score(grid: Array) -> Array:
-            return samples.reduce(partial(self._left_out, unit, np.exp(grid))).squares
+            optimism = self.integrated_gcv(grid) - independent.integrated_gcv(grid)
+            return samples.reduce(partial(self._left_out, np.exp(grid))).squares + optimism
 
         return self._penalties(minimise(score, self._grid(1))[:, None])
 
-    def _left_out(self, unit: Array, penalties: Array, block: Block) -> _Errors:
+    def _left_out(self, penalties: Array, block: Block) -> _Errors:
         """A left-out residual is the ordinary one over (1 − leverage), exactly."""
         fit = self.fit
-        columns, weights = centred_columns(block, fit, unit)
+        columns, weights = centred_columns(block, fit)
         residuals, leverage = residuals_of(fit, columns), leverage_of(fit, columns)
         components = list(combine(self.components, columns[:-1]))
         weights = np.ones((1, 1, 1)) if weights is None else weights

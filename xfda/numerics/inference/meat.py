@@ -117,12 +117,15 @@ class Scoring:
     summarise
         Optionally, from how each cluster moves the contrasts, and from its `others`, both
         corrected, to `Products`. Without `others` it may see a weighted subsample.
+    subsample
+        False forbids that: an estimate must not depend on the order of the samples.
     """
 
     scores: Callable[[Block], Scores]
     contrasts: Array
     n_fitted: int
     summarise: Callable[..., Products] | None = None
+    subsample: bool = True
 
     def sums(self, dependence: Dependence, block: Block) -> Meats:
         scores, counts = self.scores(block), dependence.n_clusters
@@ -146,7 +149,7 @@ class Scoring:
         corrected[..., self.n_fitted :] /= root
 
         stands_for: Any = 1.0
-        if "stands_for" in block.named and not scores.others:
+        if "stands_for" in block.named and self.subsample and not scores.others:
             given = block.named["stands_for"][0]
             (drawn,) = np.nonzero((given > 0) | (highest > HIGH_LEVERAGE))
             rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))

@@ -1,0 +1,173 @@
+"""How smooth the coefficient curves are, and how uncertain that is.
+
+A curve's prior has the precision τ ∫ β″². REML gives the likelihood of τ, under the noise that the
+unsmoothed estimates really have. Its maximum is often a straight line even for a curved β, with
+errors that claim to know it, so the whole posterior of τ is used.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xfda.numerics.arrays import diagonal, ratio, slices
+from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.blocks import Array
+from xfda.numerics.concurrent import banded
+from xfda.numerics.concurrent.joint import Joint, band_of
+from xfda.numerics.concurrent.noise import Noise
+from xfda.numerics.engine.coefficients import uncentring
+from xfda.numerics.search import vertex
+
+N_TRIALS = 19
+"""A step in log τ is then about 1.5, which changes a smoother's bandwidth by half."""
+
+NEGLIGIBLE = 20.0
+"""In −2 log of the posterior density, from its peak: a density of 5e-5."""
+
+BATCH_VALUES = 2**17
+"""Trials are solved together up to this many entries of their bands, which fill a 1 MB cache."""
+
+
+def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shift: Array) -> Joint:
+    """With the smoothing of each run of `groups` columns, and the bias that it may leave.
+
+    `shift`, (cells, points, slopes), is the predictors' mean at each point, less their centre.
+    """
+    own = joint.information[:, joint.index, 0] * joint.informed
+    count, effect = joint.informed.sum(-1), noise.design_effect
+    typical = np.exp(ratio(np.log(own + (own <= 0)).sum(-1), count))
+    reml = _Reml.of(_as_observed(joint, noise, shift, domain.periodic), domain, typical / effect)
+    # Relative to a typical point's information, m⁴ leaves a straight line, and more than e²⁴
+    # would drown the data in rounding errors. The low end leaves the weakest points alone too.
+    weak = ratio(count, ratio(typical[..., None], own).sum(-1), 1.0)
+    highest = min(4 * np.log(len(domain.points)), 24)
+    grids = np.linspace(np.log(weak) - 8, highest, N_TRIALS, axis=-1)
+    logs, variance = np.zeros(typical.shape), np.ones(typical.shape)
+    for terms in slices(groups) if len(groups) > 1 else ():
+        grid = grids[:, terms.start]
+        logs[:, terms] = vertex(grid, reml.scores(logs, terms, grid))[:, None]
+    for terms in slices(groups):
+        grid, density = reml.posterior(logs, terms, grids[:, terms.start])
+        logs[:, terms] = np.vecdot(density, grid)[:, None]
+        variance[:, terms] = np.vecdot(density, np.exp(-grid))[:, None]
+    strength = np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
+    return replace(
+        joint,
+        smoothing=reml.penalty(typical * strength),
+        bias=joint.bias + reml.penalty(typical * strength**2 * variance * effect),
+    )
+
+
+def _matching(precision: Array, correlation: Array) -> Array:
+    """The penalty that halves the frequency ω at which the prior's spectrum meets the noise's.
+
+    With x = 2 − 2 cos ω, the first is 1 / (τ x²), the second 1 / (a + b x), and the penalty 1 / x².
+    """
+    a, b = (1 - correlation) / (1 + correlation), correlation / (1 - correlation**2)
+    return (2 * precision / (b + np.sqrt(b**2 + 4 * precision * a))) ** 2
+
+
+def _as_observed(joint: Joint, noise: Noise, shift: Array, periodic: bool) -> Joint:
+    """About the unsmoothed estimates, with the information that their `noise` leaves."""
+    if (noise.design_effect == 1).all() and not noise.correlation.any():
+        return joint
+    # `noise` describes the mean at each point, and not the intercept.
+    intercept = len(joint.index) > shift.shape[-1]
+    blocks = _in_basis(
+        *(joint.blocks(joint.information, k) for k in (0, 1)), uncentring(shift, intercept)
+    )
+    if noise.correlation.any():
+        informed = joint.informed.mT
+        links = noise.correlation[:, None] * (informed & np.roll(informed, 1, axis=1))
+        links[:, 0] *= periodic
+        blocks = _autoregressive(blocks[0], links)
+    back = uncentring(-shift, intercept) / np.sqrt(noise.design_effect)[:, None, :, None]
+    return replace(
+        joint,
+        information=band_of(joint.index, periodic, *_in_basis(*blocks, back)),
+        start=joint.solve(joint.smoothing)[0],
+        gradient=np.zeros_like(joint.gradient),
+    )
+
+
+def _in_basis(own: Array, previous: Array, basis: Array) -> tuple[Array, Array]:
+    return basis.mT @ own @ basis, basis.mT @ previous @ np.roll(basis, 1, axis=1)
+
+
+def _autoregressive(own: Array, links: Array) -> tuple[Array, Array]:
+    """The information's blocks if each error has the correlation `links` with the one before."""
+    scale = np.sqrt(diagonal(own))[..., None]
+    values, vectors = np.linalg.eigh(own / (scale * scale.mT))
+    # The symmetric root keeps each column nearest to itself, whatever their order and units.
+    root = scale * (vectors * np.sqrt(np.abs(values))[..., None, :]) @ vectors.mT
+    between = links / (1 - links**2)
+    gain = 1 + links * between + np.roll(links * between, -1, axis=1)
+    before = np.roll(root, 1, axis=1)
+    return root * gain[..., None, :] @ root.mT, -root * between[..., None, :] @ before.mT
+
+
+@dataclass(frozen=True)
+class _Reml:
+    """The likelihood of each column's log τ, in (cells, columns) `units`."""
+
+    joint: Joint
+    units: Array
+    points: Array
+    stencil: Array
+    roughness: Array
+    rank: int
+
+    @classmethod
+    def of(cls, joint: Joint, domain: Domain, units: Array) -> "_Reml":
+        points, stencil = _second_differences(domain)
+        roughness = np.zeros(joint.information.shape[1:])
+        for a, b in zip(*np.tril_indices(3), strict=True):
+            where = banded.place(joint.index[:, points[a]], joint.index[:, points[b]])[1:]
+            roughness[where] += stencil[a] * stencil[b]
+        rank = len(domain.points) - (1 if domain.periodic else 2)
+        return cls(joint, units, points, stencil, roughness, rank)
+
+    def penalty(self, strength: Array) -> Array:
+        """For (..., columns). A band's row holds one unknown's entries with itself and later ones."""
+        return np.tile(strength, self.joint.index.shape[1])[..., None] * self.roughness
+
+    def scores(self, logs: Array, terms: slice, grid: Array) -> Array:
+        """−2 log of the posterior density of log τ, with `terms` at each of (cells, trials) values.
+
+        The prior is flat on the curve's standard deviation, τ^(−1/2) (Gelman 2006).
+        """
+        joint, trials = self.joint, np.repeat(logs[None], grid.shape[1], axis=0)
+        trials[..., terms] = grid.T[..., None]
+        size, scores = max(BATCH_VALUES // joint.information.size, 1), []
+        for strength in np.split(self.units * np.exp(trials), range(size, len(trials), size)):
+            solution, factor = joint.solve(self.penalty(strength))
+            step = solution - joint.start
+            bends = (solution[..., joint.index[:, self.points]] * self.stencil).sum(-2)
+            misfit = np.vecdot(step, banded.times(joint.information, step) - 2 * joint.gradient)
+            misfit += np.vecdot(strength, np.vecdot(bends, bends))
+            scores.append(misfit + factor.log_determinant)
+        return np.concatenate(scores).T - (self.rank * (terms.stop - terms.start) - 1) * grid
+
+    def posterior(self, logs: Array, terms: slice, grid: Array) -> tuple[Array, Array]:
+        """A finer grid over the part of this one that has any density, and its probabilities."""
+        scores, step = self.scores(logs, terms, grid), grid[:, 1] - grid[:, 0]
+        likely = np.where(scores > scores.min(-1, keepdims=True) + NEGLIGIBLE, np.nan, grid)
+        ends = np.nanmin(likely, -1) - step, np.nanmax(likely, -1) + step
+        grid = np.linspace(*np.clip(ends, grid[:, 0], grid[:, -1]), N_TRIALS, axis=-1)
+        scores = self.scores(logs, terms, grid)
+        density = np.exp((scores.min(-1, keepdims=True) - scores) / 2)
+        return grid, density / density.sum(-1, keepdims=True)
+
+
+def _second_differences(domain: Domain) -> tuple[Array, Array]:
+    """Three points and three weights for each difference; their squares sum to c ∫ β″²."""
+    size = len(domain.points)
+    middle = np.arange(size) if domain.periodic else np.arange(1, size - 1)
+    points = (middle + np.array([[-1], [0], [1]])) % size
+    steps = np.diff(domain.points, append=domain.points[0] + 1)
+    # A cyclic grid may hold the same place at both ends.
+    left, right = np.maximum(steps[points[:2]] * size, 1e-2)
+    stencil = np.stack([1 / left, -1 / left - 1 / right, 1 / right]) / np.sqrt((left + right) / 2)
+    # An even grid's weights square to 6. Beyond a hundred times that, a few close points would
+    # take the strongest smoothing past what rounding allows, so all are scaled down.
+    return points, stencil / np.sqrt(np.maximum((stencil**2).sum(0).max() / 600, 1))
