@@ -7,6 +7,7 @@ go to LAPACK as one long block-diagonal matrix.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from xfda.numerics.blocks import Array
@@ -24,6 +25,12 @@ def times(band: Array, vectors: Array) -> Array:
         product[..., d:] += band[..., :-d, d] * vectors[..., :-d]
         product[..., :-d] += band[..., :-d, d] * vectors[..., d:]
     return product
+
+
+def outer(vectors: Array, width: int) -> Array:
+    """The band of v v′, for (..., size) vectors."""
+    padded = np.concatenate([vectors, np.zeros((*vectors.shape[:-1], width - 1))], axis=-1)
+    return vectors[..., None] * sliding_window_view(padded, width, axis=-1)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Joint:
         Bands. `prior` is the part of `information` that is the penalised terms' precision.
     bias
         A band: the expected square of the penalties' pull on the true coefficients.
+    tuning
+        A band: the covariance that doubt about the smoothing adds (Kass and Steffey 1989).
     start, gradient
         The pointwise solution, and the right-hand side for a step away from it.
     """
@@ -36,6 +38,7 @@ class Joint:
     prior: Array
     smoothing: Array
     bias: Array
+    tuning: Array
     start: Array
     gradient: Array
 
@@ -66,7 +69,7 @@ class Joint:
         information[:, index, 0] += (
             ((own > 0).sum(-1) < 2)[..., None] * (own <= 0) * typical[..., None]
         )
-        return cls(index, own > 0, information, prior, 0 * prior, bias, flat, gradient)
+        return cls(index, own > 0, information, prior, 0 * prior, bias, 0 * prior, flat, gradient)
 
     def flat(self, values: Array) -> Array:
         """(terms, ..., points) to (..., unknowns)."""
@@ -94,13 +97,13 @@ class Joint:
         return self.by_term(shares).sum(0)
 
     def covariance(self, factor: banded.Cholesky, sampling: bool) -> Array:
-        """The band of the bias's expected square, with the model's own variance if `sampling`.
+        """The band of the bias's expected square and `tuning`; with the model's variance if `sampling`.
 
-        The first is A⁻¹ B A⁻¹, which is −d/dε (A + εB)⁻¹, and the second A⁻¹ − A⁻¹ S A⁻¹.
+        The bias's is A⁻¹ B A⁻¹, which is −d/dε (A + εB)⁻¹, and the model's A⁻¹ − A⁻¹ S A⁻¹.
         """
         penalty, system = self.smoothing + self.prior, self.information + self.smoothing
         middle = self.bias - sampling * penalty
-        band = factor.inverse_band() if sampling else np.zeros_like(middle)
+        band = self.tuning + (factor.inverse_band() if sampling else 0)
         if not middle.any():
             return band
         # A central difference over 2% of the penalty is right to 0.04%.

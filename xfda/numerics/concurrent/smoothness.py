@@ -43,18 +43,22 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     highest = min(4 * np.log(len(domain.points)), 24)
     grids = np.linspace(np.log(weak) - 8, highest, N_TRIALS, axis=-1)
     logs, variance = np.zeros(typical.shape), np.ones(typical.shape)
-    for terms in slices(groups) if len(groups) > 1 else ():
-        grid = grids[:, terms.start]
-        logs[:, terms] = vertex(grid, reml.scores(logs, terms, grid))[:, None]
-    for terms in slices(groups):
-        grid, density = reml.posterior(logs, terms, grids[:, terms.start])
+    doubts = np.zeros((len(groups), *typical.shape))
+    for terms, doubt in zip(slices(groups), doubts, strict=True):
+        grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
         logs[:, terms] = np.vecdot(density, grid)[:, None]
         variance[:, terms] = np.vecdot(density, np.exp(-grid))[:, None]
-    strength = np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
+        doubt[:, terms] = np.sqrt(np.vecdot(density, (grid - logs[:, terms.start, None]) ** 2))[:, None]
+
+    def strength(logs: Array) -> Array:
+        return np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
+
+    more, less = (joint.solve(reml.penalty(typical * strength(logs + d)))[0] for d in (doubts, -doubts))
     return replace(
         joint,
-        smoothing=reml.penalty(typical * strength),
-        bias=joint.bias + reml.penalty(typical * strength**2 * variance * effect),
+        smoothing=reml.penalty(typical * strength(logs)),
+        bias=joint.bias + reml.penalty(typical * strength(logs) ** 2 * variance * effect),
+        tuning=banded.outer((more - less) / 2, joint.information.shape[-1]).sum(0),
     )
 
 
