@@ -47,7 +47,7 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     for terms, doubt in zip(slices(groups), doubts, strict=True):
         grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
         logs[:, terms] = np.vecdot(density, grid)[:, None]
-        variance[:, terms] = np.vecdot(density, np.exp(-grid))[:, None]
+        variance[:, terms] = np.square(np.vecdot(density, np.exp(-grid / 2)))[:, None]
         doubt[:, terms] = np.sqrt(np.vecdot(density, (grid - logs[:, terms.start, None]) ** 2))[:, None]
 
     def strength(logs: Array) -> Array:
