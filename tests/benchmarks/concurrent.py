@@ -77,7 +77,13 @@ def function_figures(x, error, **options):
 
 
 def dependent_rows(replicates):
-    models = {}, {"lam": "loo"}, {"lam": "pointwise"}, {"smooth": True}, {"smooth": True, "gls": True}
+    models = (
+        {},
+        {"lam": "loo"},
+        {"lam": "pointwise"},
+        {"smooth": True},
+        {"smooth": True, "gls": True},
+    )
     for design in (visits, dates, panel):
         for dependent in (True, False):
             x, error, options = design(np.random.default_rng(0), replicates, dependent)

@@ -137,7 +137,7 @@ def test_gls_is_dense_generalised_least_squares():
     )
     carry = (e[1:] * e[:-1]).sum(1) / (e[:-1] ** 2).sum(1)
     whiten = np.eye(points) - np.diag(carry, -1)
-    whiten /= np.sqrt(((whiten @ e) ** 2).sum(1) / np.r_[n - 2, [n - 3] * (points - 1)])[:, None]
+    whiten /= np.sqrt(((whiten @ e) ** 2).sum(1) / (n - 2))[:, None]
     design = np.einsum("st,ntj->nsjt", whiten, x).reshape(n * points, -1)
     expected = np.linalg.lstsq(design, (data.u.values @ whiten.T).ravel())[0]
     fit = data.fda.concurrent_ridge("u", "x", dim="t", lam=0, gls=True, se="model")

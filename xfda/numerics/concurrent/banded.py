@@ -5,12 +5,18 @@ go to LAPACK as one long block-diagonal matrix.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
+from xfda.numerics.arrays import diagonal
 from xfda.numerics.blocks import Array
+
+PANEL = 24
+"""Many right-hand sides are solved this many unknowns at a time, by matrix products. LAPACK takes
+them one by one, at a fifth of the speed."""
 
 
 def place(rows: Array, columns: Array) -> tuple[slice, Array, Array]:
@@ -54,6 +60,35 @@ class Cholesky:
         root = self.root.reshape(-1, self.root.shape[-1]).T
         flat = right.reshape(-1, root.shape[1]).T
         return cho_solve_banded((root, True), flat, check_finite=False).T.reshape(right.shape)
+
+    def solve_rows(self, right: Array) -> Array:
+        """For (cells, many, size) right-hand sides, which may be overwritten."""
+        if right.shape[1] < 4 * PANEL:  # Too few to repay inverting the panels.
+            return self.solve(right.swapaxes(0, 1)).swapaxes(0, 1)
+        for own, before, inverse, link in self._panels:
+            right[..., own.start : own.start + link.shape[1]] -= right[..., before] @ link.mT
+            right[..., own] = right[..., own] @ inverse.mT
+        for own, before, inverse, link in reversed(self._panels):
+            right[..., own] = right[..., own] @ inverse
+            right[..., before] -= right[..., own.start : own.start + link.shape[1]] @ link
+        return right
+
+    @cached_property
+    def _panels(self) -> list[tuple[slice, slice, Array, Array]]:
+        """Each run of unknowns, those before it that it depends on, the inverse of its own block of
+        the root, and the block that links the two."""
+        (_, size, width), panels = self.root.shape, []
+        for start in range(0, size, PANEL):
+            first, stop = max(start - width + 1, 0), min(start + PANEL, size)
+            rows, columns = np.ogrid[start:stop, first:stop]
+            lag = rows - columns
+            block = self.root[:, columns, lag.clip(0, width - 1)] * ((lag >= 0) & (lag < width))
+            link, own = block[:, : width - 1, : start - first], block[..., start - first :]
+            # Unknowns may differ in scale by any factor, which must not steer the pivoting.
+            scale = diagonal(own)[..., None]
+            inverse = np.linalg.inv(own / scale) / scale.mT
+            panels.append((slice(start, stop), slice(first, start), inverse, link.copy()))
+        return panels
 
     def inverse_band(self) -> Array:
         """The entries of A⁻¹ within the band, by Takahashi's recurrence, in linear time."""

@@ -117,7 +117,7 @@ def _joint_moves(
     shifts = fit.centre[:-1] - coupling.centre
     scores = [(x + shift[:, None]) * weighed for x, shift in zip(columns, shifts, strict=False)]
     flat = coupling.joint.flat(np.stack([weighed] * fit.intercept + scores))
-    moves = coupling.joint.by_term(coupling.factor.solve(flat.swapaxes(0, 1)).swapaxes(0, 1))
+    moves = coupling.joint.by_term(coupling.factor.solve_rows(flat))
     return np.ascontiguousarray(moves).transpose(1, 3, 2, 0)
 
 

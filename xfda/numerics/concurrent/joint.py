@@ -76,7 +76,7 @@ class Joint:
         return _flat(self.index, values)
 
     def by_term(self, flat: Array) -> Array:
-        return np.moveaxis(flat[..., self.index], -2, 0)
+        return np.moveaxis(flat.take(self.index, axis=-1), -2, 0)
 
     def solve(self, penalty: Array) -> tuple[Array, banded.Cholesky]:
         """The coefficients under a penalty band, and the factor of the system."""

@@ -32,11 +32,16 @@ def predict_interval(
     """Centred on the estimate without the ridge, whose error has no bias."""
     columns = predictor_columns(as_columns(model.design, fit.states, block))
     middle = _fitted(_whole(fit.coef_debiased, fit.others_debiased), columns)
-    rows = np.stack(np.broadcast_arrays(middle, *[1.0] * model.design.intercept, *columns)[1:])
-    variance, df = fit.covariance.of(rows.transpose(1, 3, 2, 0)).mT, fit.df
+    # The variance is the squared length of [1, columns] times the covariance's root.
+    variance, df = np.zeros(middle.shape), fit.df
+    for root in np.ascontiguousarray(fit.covariance.root().transpose(3, 0, 2, 1)):
+        part = _fitted(root, columns)
+        variance += np.square(part, out=part)
     if kind != "mean":
-        variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
-    half = t_quantile(confidence, df)[:, None] * np.sqrt(variance)
+        variance += fit.sigma[:, None] ** 2
+        df = fit.residual_df
+    half = np.sqrt(variance, out=variance)
+    half *= t_quantile(confidence, df)[:, None]
     return _fitted(_whole(fit.coef, fit.others), columns), middle - half, middle + half
 
 

@@ -1,7 +1,7 @@
 """Choosing the ridge penalty, on predictors scaled so that their units do not matter."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -79,12 +79,17 @@ class RidgePath:
         `log_penalty` is (cells, trials, points or 1), and the result (cells, trials, points).
         """
         penalty, (least, per_point, gains, base) = np.exp(log_penalty), self._gcv_terms
-        freed, lost = 0.0, 0.0
-        for values, share, gain in zip(self.values[:, :, None], per_point, gains, strict=True):
-            shrinkage = penalty / (values + penalty)
-            freed, lost = freed + shrinkage * share, lost + shrinkage * shrinkage * gain
-        left = least + freed
-        return (lost - freed * (left + least) * base) / (left * left)
+        shrinkage = self.values[:, :, None] + penalty
+        np.divide(penalty, shrinkage, out=shrinkage)
+        freed = reduce(np.add, shrinkage * per_point)
+        left = freed + least
+        # (Σ shrinkage² gain − freed (left + least) base) / left², in place.
+        score = reduce(np.add, shrinkage * shrinkage * gains)
+        freed *= base
+        freed *= left + least
+        score -= freed
+        score /= np.square(left, out=left)
+        return score
 
     @cached_property
     def _gcv_terms(self) -> tuple[Array, ...]:

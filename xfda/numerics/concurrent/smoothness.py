@@ -16,7 +16,6 @@ from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.joint import Joint, band_of
 from xfda.numerics.concurrent.noise import Noise
 from xfda.numerics.engine.coefficients import uncentring
-from xfda.numerics.search import vertex
 
 N_TRIALS = 19
 """A step in log τ is then about 1.5, which changes a smoother's bandwidth by half."""
@@ -42,22 +41,26 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     weak = ratio(count, ratio(typical[..., None], own).sum(-1), 1.0)
     highest = min(4 * np.log(len(domain.points)), 24)
     grids = np.linspace(np.log(weak) - 8, highest, N_TRIALS, axis=-1)
-    logs, variance = np.zeros(typical.shape), np.ones(typical.shape)
+    logs, deviation = np.empty((2, *typical.shape))
     doubts = np.zeros((len(groups), *typical.shape))
     for terms, doubt in zip(slices(groups), doubts, strict=True):
+        # The others are left free. The intercept holds each slope's wiggles times its predictor's
+        # mean, so with both smoothed, a slope's roughness would count against it twice.
         grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
-        logs[:, terms] = np.vecdot(density, grid)[:, None]
-        variance[:, terms] = np.square(np.vecdot(density, np.exp(-grid / 2)))[:, None]
-        doubt[:, terms] = np.sqrt(np.vecdot(density, (grid - logs[:, terms.start, None]) ** 2))[:, None]
+        logs[:, terms] = mean = np.vecdot(density, grid)[:, None]
+        doubt[:, terms] = np.sqrt(np.vecdot(density, (grid - mean) ** 2))[:, None]
+        deviation[:, terms] = np.vecdot(density, np.exp(-grid / 2))[:, None]
 
     def strength(logs: Array) -> Array:
         return np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
 
-    more, less = (joint.solve(reml.penalty(typical * strength(logs + d)))[0] for d in (doubts, -doubts))
+    more, less = (
+        joint.solve(reml.penalty(typical * strength(logs + d)))[0] for d in (doubts, -doubts)
+    )
     return replace(
         joint,
         smoothing=reml.penalty(typical * strength(logs)),
-        bias=joint.bias + reml.penalty(typical * strength(logs) ** 2 * variance * effect),
+        bias=joint.bias + reml.penalty(typical * effect * (strength(logs) * deviation) ** 2),
         tuning=banded.outer((more - less) / 2, joint.information.shape[-1]).sum(0),
     )
 

@@ -1,9 +1,10 @@
 """Sums within clusters that merge across blocks."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ import scipy
 
 from xfda.numerics.arrays import FEW_COLUMNS
 from xfda.numerics.blocks import Array
+
+FEW_RUNS = 6
+"""Up to here, a product summed in place for each run of equal groups beats one sparse product."""
 
 Summary = Callable[..., Any]
 """Reduces (..., clusters, k) arrays over their clusters, to a statistic that merges."""
@@ -30,21 +34,27 @@ class Members:
 
     def total(self, values: Array) -> Array:
         """Of (..., rows, k)."""
+        if not values.shape[-1]:
+            return np.empty((*values.shape[:-2], len(self.labels), 0))
         if values.shape[-1] > 1 and values.strides[-1] > values.strides[-2]:
-            return self._by_column(np.moveaxis(values, -1, 0), range(values.shape[-1]))
+            return self._by_column([(values[..., j],) for j in range(values.shape[-1])])
         rows = np.moveaxis(values, -2, 0)
         sums = self._indicators @ rows.reshape(len(rows), math.prod(rows.shape[1:]))
         return np.moveaxis(sums.reshape(len(sums), *rows.shape[1:]), 0, -2)
+
+    def weighted(self, values: Array, weights: Array) -> Array:
+        """The total of (..., rows, k) values times their (..., rows) weights."""
+        if not 0 < values.shape[-1] <= FEW_COLUMNS:
+            return self.total(values * weights[..., None])
+        return self._by_column([(values[..., j], weights) for j in range(values.shape[-1])])
 
     def products(self, rows: Array) -> Array:
         """Each group's cross-products of (..., rows, k), as (..., groups, k²)."""
         size = rows.shape[-1]
         if 0 < size <= FEW_COLUMNS:
-            i, j = np.tril_indices(size)
-            pairs = (rows[..., a] * rows[..., b] for a, b in zip(i, j, strict=True))
-            places = np.zeros((size, size), int)
-            places[i, j] = places[j, i] = np.arange(len(i))
-            return self._by_column(pairs, places.ravel())
+            columns = [rows[..., j] for j in range(size)]
+            pairs = [(columns[min(i, j)], columns[max(i, j)]) for i, j in np.ndindex(size, size)]
+            return self._by_column(pairs)
         counts, order = np.bincount(self.groups), np.argsort(self.groups, kind="stable")
         products = np.empty((*rows.shape[:-2], len(counts), size, size))
         for count in np.unique(counts):
@@ -53,10 +63,34 @@ class Members:
             products[..., groups, :, :] = own.mT @ own
         return products.reshape(*products.shape[:-2], size**2)
 
-    def _by_column(self, columns: Iterable[Array], chosen: Iterable[int]) -> Array:
-        """The totals of some (..., rows) columns, each staying whole in memory as it came."""
-        totals = [np.moveaxis(self.total(column[..., None])[..., 0], -1, 0) for column in columns]
-        return np.moveaxis(np.stack([totals[k] for k in chosen]), (0, 1), (-1, -2))
+    def _by_column(self, columns: Sequence[tuple[Array, ...]]) -> Array:
+        """The totals of products of (..., rows) factors, each column staying whole in memory."""
+        batch, done = columns[0][0].shape[:-1], dict[tuple[int, ...], Array]()
+        totals = np.empty((len(columns), len(self.labels), *batch))
+        for factors, out in zip(columns, totals, strict=True):
+            if (key := tuple(map(id, factors))) in done:
+                out[...] = done[key]
+                continue
+            done[key], rows = out, [each.transpose(-1, *range(len(batch))) for each in factors]
+            if not self._runs:
+                product = reduce(np.multiply, rows).reshape(len(self.groups), math.prod(batch))
+                out[...] = (self._indicators @ product).reshape(out.shape)
+            for groups, own in self._runs:
+                shape = len(out[groups]), (own.stop - own.start) // len(out[groups]), *batch
+                formula = ",".join(["gn..."] * len(rows)) + "->g..."
+                np.einsum(formula, *(each[own].reshape(shape) for each in rows), out=out[groups])
+        return totals.transpose(*range(2, totals.ndim), 1, 0)
+
+    @cached_property
+    def _runs(self) -> list[tuple[slice, slice]]:
+        """Runs of groups of one size, and their rows, if the rows are sorted into a few of them."""
+        counts = np.bincount(self.groups)
+        starts = np.flatnonzero(np.diff(counts, prepend=0))
+        if len(starts) > FEW_RUNS or (np.diff(self.groups) < 0).any():
+            return []
+        edges = np.r_[0, counts.cumsum()]
+        ends = pairwise([*starts, len(counts)])
+        return [(slice(a, b), slice(edges[a], edges[b])) for a, b in ends]
 
     @cached_property
     def _indicators(self) -> Any:

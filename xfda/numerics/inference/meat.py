@@ -138,9 +138,9 @@ class Scoring:
     def _by_sample(self, scores: Scores, block: Block) -> Meat:
         rows, unseen, own = scores.rows, np.zeros(()), Products()
         room = squared_norm(rows[..., : self.n_fitted])
-        highest = room.max(tuple(range(room.ndim - 1)), initial=0)
+        highest = room.max(initial=0)
         np.subtract(1, room, out=room)
-        if highest.max(initial=0) > SATURATED:
+        if not highest <= SATURATED:
             lone = room < 1 - SATURATED
             unseen, room = cross_products(rows * lone[..., None]), np.where(lone, np.inf, room)
         root = np.sqrt(room, out=room)[..., None]
@@ -151,13 +151,19 @@ class Scoring:
         stands_for: Any = 1.0
         if "stands_for" in block.named and self.subsample and not scores.others:
             given = block.named["stands_for"][0]
-            (drawn,) = np.nonzero((given > 0) | (highest > HIGH_LEVERAGE))
+            chosen = given > 0
+            if not highest <= HIGH_LEVERAGE:
+                high = (root**2 < 1 - HIGH_LEVERAGE) | np.isinf(root)
+                chosen |= high.any((*range(root.ndim - 2), -1))
+            (drawn,) = np.nonzero(chosen)
             rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))
             stands_for = np.where(root**2 < 1 - HIGH_LEVERAGE, 1, given[drawn, None])
             stands_for[np.isinf(root)] = 1
         influence = transformed(rows, self.contrasts)
         if self.summarise is not None:
-            moves = influence * (residuals * np.sqrt(stands_for))
+            moves = influence * (
+                residuals * np.sqrt(stands_for) if np.ndim(stands_for) else residuals
+            )
             own = self.summarise(moves, *(each / root for each in scores.others))
         powers = _powers(np.square(influence, out=influence), stands_for)
         return Meat(cross_products(corrected), *powers, count, own, unseen)
@@ -167,13 +173,9 @@ class Scoring:
         rows, size = scores.rows, min(self.n_fitted, math.isqrt(LEVERAGE_VALUES // count))
         # Where the leverage spans all the columns, it holds the shares too.
         shares = rows[..., :0] if size == rows.shape[-1] else transformed(rows, self.contrasts) ** 2
-        values = rows * scores.residuals[..., None], shares, scores.roots[..., None] ** 2
-        part = PartialSums(
-            members.labels,
-            np.bincount(members.groups),
-            sizes[members.first],
-            [members.products(rows[..., :size]), *map(members.total, (*values, *scores.others))],
-        )
+        sums = [members.products(rows[..., :size]), members.weighted(rows, scores.residuals)]
+        sums += map(members.total, (shares, scores.roots[..., None] ** 2, *scores.others))
+        part = PartialSums(members.labels, np.bincount(members.groups), sizes[members.first], sums)
         return ClusterSums.of(part, self._close)
 
     def _close(
@@ -224,7 +226,7 @@ class Scoring:
 
 def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     weighted = shares if np.ndim(weights) == 0 else shares * weights
-    return weighted.sum(-2), np.einsum("...ni,...ni->...i", weighted, shares)
+    return np.einsum("...ni->...i", weighted), np.einsum("...ni,...ni->...i", weighted, shares)
 
 
 def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | None]:
@@ -235,7 +237,8 @@ def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | No
     small = leverage * ~large[..., None, None] if large.any() else leverage
     corrected = term = scores
     for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
-        term = np.einsum("...ij,...j->...i", small, term) * (1 - 0.5 / power)
+        term = np.einsum("...ij,...j->...i", small, term)
+        term *= 1 - 0.5 / power
         corrected = corrected + term
     projectors = None
     if large.any():
