@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -108,11 +109,20 @@ class Table:
 
     def read(self, region: Region) -> "Piece":
         """Read a region. Slicing comes first, so that a file is never read whole."""
-        return self.layout.piece([_cut(f.variable, region).values for f in self.fields])
+        return self.layout.piece([_values(f.variable, region) for f in self.fields])
 
 
 def _cut(variable: xr.Variable, region: Region) -> xr.Variable:
     return variable[tuple(region.get(dim, slice(None)) for dim in variable.dims)]
+
+
+def _values(variable: xr.Variable, region: Region) -> Array:
+    """NumPy slices an array in memory a hundred times sooner than xarray does."""
+    data = getattr(variable, "_data", None)  # The public `data` would read a file whole.
+    if type(data) is not np.ndarray:
+        return _cut(variable, region).values
+    place: Any = (*(region.get(dim, slice(None)) for dim in variable.dims), ...)
+    return data[place]
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,6 @@ from xfda.numerics.records import Schema, private, public
 from xfda.numerics.status import Status
 from xfda.numerics.terms.protocol import Stateless
 
-RETUNINGS = 2
-"""A `Smooth` that was tuned for independent samples follows the clusters' errors, and so hides
-part of its design effect. A second round sees the rest."""
-
 
 @dataclass(frozen=True)
 class ConcurrentFit(RegressionFit):
@@ -130,10 +126,12 @@ class ConcurrentModel(Model):
         if not design.prior.blocks:
             return fitted(None)
         fit = fitted(Penalty.tuned(found.moments, design, unit))
-        for _ in range(RETUNINGS if self.dependence.n_clusters else 0):
-            effects = self._noise(samples, fit).design_effect[:, fit.intercept :]
-            fit = fitted(Penalty.tuned(found.moments, design, unit, effects))
-        return fit
+        if not self.dependence.n_clusters:
+            return fit
+        # This fit follows the clusters' errors and so hides part of their design effect, which errs
+        # on the rough side. Measuring again flattens weak effects, and their intervals then miss.
+        effects = self._noise(samples, fit).design_effect[:, fit.intercept :]
+        return fitted(Penalty.tuned(found.moments, design, unit, effects))
 
     def _noise(self, samples: Samples, fit: Pointwise) -> Noise:
         return Noise.measure(samples, fit, self.dependence, self.groups, self.domain.periodic)

@@ -36,7 +36,7 @@ class Members:
         """Of (..., rows, k)."""
         if not values.shape[-1]:
             return np.empty((*values.shape[:-2], len(self.labels), 0))
-        if values.shape[-1] > 1 and values.strides[-1] > values.strides[-2]:
+        if values.shape[-1] == 1 or values.strides[-1] > values.strides[-2]:
             return self._by_column([(values[..., j],) for j in range(values.shape[-1])])
         rows = np.moveaxis(values, -2, 0)
         sums = self._indicators @ rows.reshape(len(rows), math.prod(rows.shape[1:]))

@@ -156,7 +156,7 @@ class Scoring:
                 high = (root**2 < 1 - HIGH_LEVERAGE) | np.isinf(root)
                 chosen |= high.any((*range(root.ndim - 2), -1))
             (drawn,) = np.nonzero(chosen)
-            rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))
+            rows, residuals, root = (_taken(each, drawn) for each in (rows, residuals, root))
             stands_for = np.where(root**2 < 1 - HIGH_LEVERAGE, 1, given[drawn, None])
             stands_for[np.isinf(root)] = 1
         influence = transformed(rows, self.contrasts)
@@ -192,7 +192,9 @@ class Scoring:
                 leverage, pairs.reshape(*pairs.shape[:-3], size**2, pairs.shape[-1])
             )
         leverage = leverage.reshape(*leverage.shape[:-1], size, size)
-        corrected, factor, projectors = _corrected(leverage, scores[..., :size])
+        corrected, factor, projectors = _corrected(
+            leverage, scores[..., :size], bool(spare or others)
+        )
         if spare:
             corrected = np.concatenate([corrected, scores[..., size:] * factor], axis=-1)
             corrected[..., self.n_fitted :] *= factor
@@ -224,22 +226,31 @@ class Scoring:
         return replace(meat, unseen=unseen, unseen_shared=shared)
 
 
+def _taken(values: Array, samples: Array) -> Array:
+    """values[..., samples, :], in the same memory order."""
+    order = np.argsort(np.negative(values.strides), kind="stable")
+    back = np.argsort(order)
+    return values.transpose(order).take(samples, back[-2]).transpose(back)
+
+
 def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     weighted = shares if np.ndim(weights) == 0 else shares * weights
     return np.einsum("...ni->...i", weighted), np.einsum("...ni,...ni->...i", weighted, shares)
 
 
-def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | None]:
-    """(I − B)^(−1/2) s; that factor at B's mean eigenvalue; projectors on where B is 1, if any."""
+def _corrected(
+    leverage: Array, scores: Array, with_mean: bool
+) -> tuple[Array, Array, Array | None]:
+    """(I − B)^(−1/2) s; on request that factor at B's mean eigenvalue; any projectors on B = 1."""
     squares = np.einsum("...ij,...ij->...", leverage, leverage)
     trace, large = np.einsum("...ii->...", leverage).copy(), squares > SERIES_NORM**2
-    largest = math.sqrt(squares.max(initial=1e-30, where=~large))
+    largest = math.sqrt((squares[~large] if large.any() else squares).max(initial=1e-30))
     small = leverage * ~large[..., None, None] if large.any() else leverage
     corrected = term = scores
     for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
         term = np.einsum("...ij,...j->...i", small, term)
         term *= 1 - 0.5 / power
-        corrected = corrected + term
+        corrected = np.add(corrected, term, out=None if power == 1 else corrected)
     projectors = None
     if large.any():
         values, vectors = np.linalg.eigh(leverage[large])
@@ -251,5 +262,7 @@ def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | No
         if not seen.all():
             projectors = np.zeros(leverage.shape)
             projectors[large] = (vectors * ~seen[:, None]) @ vectors.mT
+    if not with_mean:
+        return corrected, np.ones(()), projectors
     mean = np.minimum(ratio(squares, trace * (trace > 1e-9)), SATURATED)
     return corrected, 1 / np.sqrt(1 - mean)[..., None], projectors
