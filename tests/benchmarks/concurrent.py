@@ -5,6 +5,8 @@ python -m tests.benchmarks.concurrent [--quick]
 Errors are root mean squares. Bands are simultaneous and intervals pointwise, both at 95%.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
@@ -54,11 +56,17 @@ def panel(rng, replicates, dependent=True):
     return x, error, {"sample_dims": ["county", "season"]}
 
 
+class Figures(NamedTuple):
+    error: float
+    band_covers: float
+    width: float
+    intervals_cover: float
+
+
 def slope_figures(x, error, beta, **options):
-    """The slope's error, its band's coverage and width, and its intervals' coverage."""
     fit = xfda.concurrent_ridge((beta * x + error).rename("y"), x.rename("x"), dim="t", **options)
     point, band = (fit.fda.confint(simultaneous=s).sel(term="x") for s in (False, True))
-    return (
+    return Figures(
         rms(fit.coef.sel(term="x") - beta).item(),
         percent(covers(band, beta).all("t")),
         (band.upper - band.lower).mean().item(),
@@ -67,7 +75,7 @@ def slope_figures(x, error, beta, **options):
 
 
 def function_figures(x, error, **options):
-    """A `Smooth` of a scalar that is as dependent as the curves: the error and coverage of the mean."""
+    """The mean's error and coverage, for a `Smooth` of a scalar as dependent as the curves."""
     z, new = x.isel(t=0, drop=True).rename("z"), xr.DataArray(np.linspace(-1, 1, 9), dims="new")
     y = (np.sin(2 * z) * (1 + T) / 2 + error).rename("y")
     fit = xfda.concurrent_ridge(y, xfda.terms.Smooth(z), dim="t", **options)
@@ -92,7 +100,7 @@ def dependent_rows(replicates):
                 found = slope_figures(x, error, BETA, **options, **model)
                 yield [name, model.get("lam", ", ".join(model)), *(f"{v:.3g}" for v in found)]
             if hasattr(xfda, "terms"):
-                few = {"replicate": slice(max(replicates // 5, 2))}
+                few = {"replicate": slice(max(replicates // 4, 2))}
                 found = function_figures(x.isel(few), error.isel(few), **options)
                 yield [name, "`Smooth`", f"{found[0]:.3g}", "", "", f"{found[1]:.3g}"]
 
@@ -109,8 +117,8 @@ def flat_rows(replicates):
 
 def main(quick):
     figures = ["Options", "Error", "Band covers %", "Its width", "Intervals cover %"]
-    print_table(["Design", *figures], dependent_rows(2 if quick else 200))
-    print_table(["β", *figures], flat_rows(2 if quick else 1000))
+    print_table(["Design", *figures], dependent_rows(2 if quick else 100))
+    print_table(["β", *figures], flat_rows(2 if quick else 500))
 
 
 if __name__ == "__main__":

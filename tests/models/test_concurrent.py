@@ -5,8 +5,12 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import xfda
+from tests.benchmarks import concurrent as studies
+from tests.benchmarks import dependence
+from tests.benchmarks.real_tasks import DATA
 from tests.factories import assert_same, assert_same_fit, concurrent, curves
 from tests.oracles import least_squares_cr2, trapezoid_weights
+from xfda.numerics.concurrent import banded
 
 
 def gappy(n=40, points=9):
@@ -196,3 +200,99 @@ def test_smoothing_respects_hours_at_which_the_response_is_exactly_zero():
     day = abs(data.t - 0.5) < 0.3
     fit = concurrent(data.assign(u=data.u * day), smooth=True)
     assert abs(fit.coef.sel(term="x") - (1 + np.sin(4 * data.t)) * day).max() < 0.1
+
+
+@pytest.mark.parametrize(("size", "width"), [(5, 3), (61, 6), (100, 40)])
+def test_solving_by_panels_matches_lapack(size, width):
+    rng = np.random.default_rng(0)
+    inside = np.add.outer(np.arange(size), np.arange(width)) < size
+    band = rng.uniform(-1, 1, (2, size, width)) * inside
+    band[..., 0] = 2 * width
+    factor, right = banded.Cholesky.of(band), rng.normal(size=(100, 2, size))
+    found = factor.solve_rows(right.swapaxes(0, 1).copy()).swapaxes(0, 1)
+    np.testing.assert_allclose(found, factor.solve(right), atol=1e-13)
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="needs ../shared/data")
+@pytest.mark.parametrize("period", [None, 1])
+def test_smoothing_keeps_the_shape_of_the_gait_slope(period):
+    found = dependence.gait(400, period)
+    assert 92 <= found["band covers %"] <= 98
+    assert found["β nearly constant %"] < 2
+
+
+def test_a_nearly_flat_slope_is_covered_by_a_band_that_smoothing_narrows():
+    rng = np.random.default_rng(0)
+    x = studies.rough_curves(rng, replicate=100, sample=50)
+    error, beta = x.copy(data=rng.normal(size=x.shape)), 1 + studies.BETA / 3
+    rough, smooth = (
+        studies.slope_figures(x, error, beta, sample_dims="sample", smooth=s) for s in (False, True)
+    )
+    assert smooth.band_covers >= 92
+    assert 0.3 < smooth.width / rough.width < 0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": "loo"}, {"smooth": True, "gls": True}])
+def test_copies_within_a_cluster_are_tuned_as_one_sample(options):
+    """Taken as independent, they would make λ, and the smoothing's weight, a fifth as large."""
+    rng = np.random.default_rng(0)
+    x, error = (studies.rough_curves(rng, replicate=10, sample=60) for _ in range(2))
+    data = xr.Dataset({"x": x, "y": studies.BETA * x + error, "subject": x.sample})
+    once, copied = (
+        each.fda.concurrent_ridge("y", "x", dim="t", sample_dims="sample", **own, **options)
+        for each, own in (
+            (data, {}),
+            (data.isel(sample=np.arange(300) // 5), {"cluster": "subject"}),
+        )
+    )
+    assert (copied.lam / once.lam).sel(term="x").median() == pytest.approx(5, rel=0.15)
+    assert copied.edf.mean() == pytest.approx(once.edf.mean().item(), rel=0.1)
+
+
+@pytest.mark.parametrize("design", [studies.visits, studies.dates, studies.panel])
+@pytest.mark.parametrize(("dependent", "low", "high"), [(True, 0.65, 0.92), (False, 0.95, 1.05)])
+def test_smoothing_gains_from_knowing_of_dependence_and_loses_little(design, dependent, low, high):
+    x, error, options = design(np.random.default_rng(0), 15, dependent)
+    told, untold = (
+        studies.slope_figures(x, error, studies.BETA, smooth=True, **own)
+        for own in (options, {"sample_dims": options["sample_dims"], "se": "model"})
+    )
+    assert low < told.error / untold.error < high
+    assert told.intervals_cover > 92
+
+
+def test_a_smooth_term_does_not_follow_the_clusters_errors():
+    x, error, options = studies.visits(np.random.default_rng(0), 3)
+    z = x.isel(t=0, drop=True).rename("z")
+    y = (z + error.isel(t=slice(0, None, 3))).rename("y")
+    told, untold = (
+        xfda.concurrent_ridge(y, xfda.terms.Smooth(z), dim="t", **own).edf.mean()
+        for own in (options, {"sample_dims": "sample"})
+    )
+    assert 1.8 < told < 4 < 6 < untold
+
+
+JOINT = [{}, {"smooth": True}, {"gls": True}, {"smooth": True, "gls": True}]
+
+
+@pytest.mark.parametrize("options", JOINT)
+@pytest.mark.parametrize("days", [1, 5])
+def test_a_short_event_has_an_honest_error(options, days):
+    """Of one day, it is a level seen once. Smoothing leaves these errors as wide as they were."""
+    noise = np.random.default_rng(0).normal(size=(40, 365, 6))
+    coords = {"date": xr.date_range("2000", periods=365), "t": np.arange(6)}
+    y = xr.DataArray(noise, coords, ["replicate", "date", "t"], name="y")
+    event = xr.DataArray(1.0 * (abs(np.arange(365) - 120) < days / 2), dims="date", name="event")
+    fit = xfda.concurrent_ridge(y, event, dim="t", sample_dims="date", **options)
+    assert 0.9 < dependence.rms(fit.coef_se.sel(term="event")) * np.sqrt(days) < 1.35
+    assert dependence.covers(fit.fda.confint().sel(term="event"), 0).mean() > 0.92
+
+
+@pytest.mark.parametrize("options", JOINT)
+@pytest.mark.parametrize("clusters", [2, 6])
+def test_the_clusters_own_levels_have_no_error(options, clusters):
+    data = curves(60, 6).assign(site=("sample", [f"s{i % clusters}" for i in range(60)]))
+    with pytest.warns(UserWarning, match="no standard error"):
+        fit = data.fda.concurrent_ridge("u", ["x", "site"], dim="t", cluster="site", **options)
+    assert fit.coef_se.isel(term=-1).isnull().all()
+    assert (fit.coef_se.sel(term="x") > 0).all()

@@ -97,7 +97,7 @@ class Joint:
         return self.by_term(shares).sum(0)
 
     def covariance(self, factor: banded.Cholesky, sampling: bool) -> Array:
-        """The band of the bias's expected square and `tuning`; with the model's variance if `sampling`.
+        """The band of `tuning`, the bias's square, and the model's variance if `sampling`.
 
         The bias's is A⁻¹ B A⁻¹, which is −d/dε (A + εB)⁻¹, and the model's A⁻¹ − A⁻¹ S A⁻¹.
         """

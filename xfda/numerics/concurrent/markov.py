@@ -23,7 +23,7 @@ class Chain:
 
     `own` and `previous` are (terms + 1, terms + 1, cells, points): the weighted products of the
     columns [terms, response] at t with themselves, and with those at t − 1. `prior` is the
-    part of `own` that is the penalised terms' precision, and `bias` the expected square of its pull.
+    part of `own` that is the penalised terms' precision, and `bias` its pull's mean square.
     """
 
     variance: Array

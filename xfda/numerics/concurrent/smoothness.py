@@ -135,7 +135,7 @@ class _Reml:
         return cls(joint, units, points, stencil, roughness, rank)
 
     def penalty(self, strength: Array) -> Array:
-        """For (..., columns). A band's row holds one unknown's entries with itself and later ones."""
+        """For (..., columns), which are the fastest axis of the unknowns."""
         return np.tile(strength, self.joint.index.shape[1])[..., None] * self.roughness
 
     def scores(self, logs: Array, terms: slice, grid: Array) -> Array:

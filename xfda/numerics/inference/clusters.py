@@ -46,6 +46,8 @@ class Members:
         """The total of (..., rows, k) values times their (..., rows) weights."""
         if not 0 < values.shape[-1] <= FEW_COLUMNS:
             return self.total(values * weights[..., None])
+        values, weights = np.broadcast_arrays(values, weights[..., None])
+        weights = weights[..., 0]
         return self._by_column([(values[..., j], weights) for j in range(values.shape[-1])])
 
     def products(self, rows: Array) -> Array:
