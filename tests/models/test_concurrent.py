@@ -278,13 +278,14 @@ JOINT = [{}, {"smooth": True}, {"gls": True}, {"smooth": True, "gls": True}]
 @pytest.mark.parametrize("options", JOINT)
 @pytest.mark.parametrize("days", [1, 5])
 def test_a_short_event_has_an_honest_error(options, days):
-    """Of one day, it is a level seen once. Smoothing leaves these errors as wide as they were."""
+    """Of one day, it is a level seen once. A smooth fit allows for a bias, and here has none."""
     noise = np.random.default_rng(0).normal(size=(40, 365, 6))
     coords = {"date": xr.date_range("2000", periods=365), "t": np.arange(6)}
     y = xr.DataArray(noise, coords, ["replicate", "date", "t"], name="y")
     event = xr.DataArray(1.0 * (abs(np.arange(365) - 120) < days / 2), dims="date", name="event")
     fit = xfda.concurrent_ridge(y, event, dim="t", sample_dims="date", **options)
-    assert 0.9 < dependence.rms(fit.coef_se.sel(term="event")) * np.sqrt(days) < 1.35
+    stated, actual = (dependence.rms(each.sel(term="event")) for each in (fit.coef_se, fit.coef))
+    assert 0.85 < stated / actual < (2.2 if "smooth" in options else 1.15)
     assert dependence.covers(fit.fda.confint().sel(term="event"), 0).mean() > 0.92
 
 

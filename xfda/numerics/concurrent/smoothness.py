@@ -160,7 +160,8 @@ class _Reml:
         scores, step = self.scores(logs, terms, grid), grid[:, 1] - grid[:, 0]
         likely = np.where(scores > scores.min(-1, keepdims=True) + NEGLIGIBLE, np.nan, grid)
         ends = np.nanmin(likely, -1) - step, np.nanmax(likely, -1) + step
-        grid = np.linspace(*np.clip(ends, grid[:, 0], grid[:, -1]), N_TRIALS, axis=-1)
+        low, high = np.clip(ends, grid[:, 0], grid[:, -1])
+        grid = np.linspace(low, high, N_TRIALS, axis=-1)
         scores = self.scores(logs, terms, grid)
         density = np.exp((scores.min(-1, keepdims=True) - scores) / 2)
         return grid, density / density.sum(-1, keepdims=True)
