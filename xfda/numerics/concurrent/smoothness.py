@@ -41,15 +41,15 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     weak = ratio(count, ratio(typical[..., None], own).sum(-1), 1.0)
     highest = min(4 * np.log(len(domain.points)), 24)
     grids = np.linspace(np.log(weak) - 8, highest, N_TRIALS, axis=-1)
-    logs, deviation = np.empty((2, *typical.shape))
-    doubts = np.zeros((len(groups), *typical.shape))
+    logs, doubts = np.empty(typical.shape), np.zeros((len(groups), *typical.shape))
     for terms, doubt in zip(slices(groups), doubts, strict=True):
         # The others are left free. The intercept holds each slope's wiggles times its predictor's
         # mean, so with both smoothed, a slope's roughness would count against it twice.
         grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
-        logs[:, terms] = mean = np.vecdot(density, grid)[:, None]
-        doubt[:, terms] = np.sqrt(np.vecdot(density, (grid - mean) ** 2))[:, None]
-        deviation[:, terms] = np.vecdot(density, np.exp(-grid / 2))[:, None]
+        # The τ of the curve's posterior mean standard deviation, and the spread of log τ.
+        logs[:, terms] = -2 * np.log(np.vecdot(density, np.exp(-grid / 2)))[:, None]
+        spread = grid - np.vecdot(density, grid)[:, None]
+        doubt[:, terms] = np.sqrt(np.vecdot(density, spread**2))[:, None]
 
     def strength(logs: Array) -> Array:
         return np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
@@ -60,7 +60,7 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     return replace(
         joint,
         smoothing=reml.penalty(typical * strength(logs)),
-        bias=joint.bias + reml.penalty(typical * effect * (strength(logs) * deviation) ** 2),
+        bias=joint.bias + reml.penalty(typical * effect * strength(logs) ** 2 / np.exp(logs)),
         tuning=banded.outer((more - less) / 2, joint.information.shape[-1]).sum(0),
     )
 
@@ -80,9 +80,8 @@ def _as_observed(joint: Joint, noise: Noise, shift: Array, periodic: bool) -> Jo
         return joint
     # `noise` describes the mean at each point, and not the intercept.
     intercept = len(joint.index) > shift.shape[-1]
-    blocks = _in_basis(
-        *(joint.blocks(joint.information, k) for k in (0, 1)), uncentring(shift, intercept)
-    )
+    own, previous = (joint.blocks(joint.information, lag) for lag in (0, 1))
+    blocks = _in_basis(own, previous, uncentring(shift, intercept))
     if noise.correlation.any():
         informed = joint.informed.mT
         links = noise.correlation[:, None] * (informed & np.roll(informed, 1, axis=1))
