@@ -297,3 +297,10 @@ def test_the_clusters_own_levels_have_no_error(options, clusters):
         fit = data.fda.concurrent_ridge("u", ["x", "site"], dim="t", cluster="site", **options)
     assert fit.coef_se.isel(term=-1).isnull().all()
     assert (fit.coef_se.sel(term="x") > 0).all()
+
+
+def test_the_tables_of_accuracy_are_whole(capsys):
+    studies.main(quick=True)
+    printed = capsys.readouterr().out
+    assert printed.count("| --- |\n") == 2
+    assert "nan" not in printed
