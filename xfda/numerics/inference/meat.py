@@ -117,12 +117,15 @@ class Scoring:
     summarise
         Optionally, from how each cluster moves the contrasts, and from its `others`, both
         corrected, to `Products`. Without `others` it may see a weighted subsample.
+    subsample
+        False forbids that: an estimate must not depend on the order of the samples.
     """
 
     scores: Callable[[Block], Scores]
     contrasts: Array
     n_fitted: int
     summarise: Callable[..., Products] | None = None
+    subsample: bool = True
 
     def sums(self, dependence: Dependence, block: Block) -> Meats:
         scores, counts = self.scores(block), dependence.n_clusters
@@ -135,9 +138,9 @@ class Scoring:
     def _by_sample(self, scores: Scores, block: Block) -> Meat:
         rows, unseen, own = scores.rows, np.zeros(()), Products()
         room = squared_norm(rows[..., : self.n_fitted])
-        highest = room.max(tuple(range(room.ndim - 1)), initial=0)
+        highest = room.max(initial=0)
         np.subtract(1, room, out=room)
-        if highest.max(initial=0) > SATURATED:
+        if not highest <= SATURATED:
             lone = room < 1 - SATURATED
             unseen, room = cross_products(rows * lone[..., None]), np.where(lone, np.inf, room)
         root = np.sqrt(room, out=room)[..., None]
@@ -146,15 +149,21 @@ class Scoring:
         corrected[..., self.n_fitted :] /= root
 
         stands_for: Any = 1.0
-        if "stands_for" in block.named and not scores.others:
+        if "stands_for" in block.named and self.subsample and not scores.others:
             given = block.named["stands_for"][0]
-            (drawn,) = np.nonzero((given > 0) | (highest > HIGH_LEVERAGE))
-            rows, residuals, root = (each[..., drawn, :] for each in (rows, residuals, root))
+            chosen = given > 0
+            if not highest <= HIGH_LEVERAGE:
+                high = (root**2 < 1 - HIGH_LEVERAGE) | np.isinf(root)
+                chosen |= high.any((*range(root.ndim - 2), -1))
+            (drawn,) = np.nonzero(chosen)
+            rows, residuals, root = (_taken(each, drawn) for each in (rows, residuals, root))
             stands_for = np.where(root**2 < 1 - HIGH_LEVERAGE, 1, given[drawn, None])
             stands_for[np.isinf(root)] = 1
         influence = transformed(rows, self.contrasts)
         if self.summarise is not None:
-            moves = influence * (residuals * np.sqrt(stands_for))
+            moves = influence * (
+                residuals * np.sqrt(stands_for) if np.ndim(stands_for) else residuals
+            )
             own = self.summarise(moves, *(each / root for each in scores.others))
         powers = _powers(np.square(influence, out=influence), stands_for)
         return Meat(cross_products(corrected), *powers, count, own, unseen)
@@ -164,13 +173,9 @@ class Scoring:
         rows, size = scores.rows, min(self.n_fitted, math.isqrt(LEVERAGE_VALUES // count))
         # Where the leverage spans all the columns, it holds the shares too.
         shares = rows[..., :0] if size == rows.shape[-1] else transformed(rows, self.contrasts) ** 2
-        values = rows * scores.residuals[..., None], shares, scores.roots[..., None] ** 2
-        part = PartialSums(
-            members.labels,
-            np.bincount(members.groups),
-            sizes[members.first],
-            [members.products(rows[..., :size]), *map(members.total, (*values, *scores.others))],
-        )
+        sums = [members.products(rows[..., :size]), members.weighted(rows, scores.residuals)]
+        sums += map(members.total, (shares, scores.roots[..., None] ** 2, *scores.others))
+        part = PartialSums(members.labels, np.bincount(members.groups), sizes[members.first], sums)
         return ClusterSums.of(part, self._close)
 
     def _close(
@@ -187,7 +192,9 @@ class Scoring:
                 leverage, pairs.reshape(*pairs.shape[:-3], size**2, pairs.shape[-1])
             )
         leverage = leverage.reshape(*leverage.shape[:-1], size, size)
-        corrected, factor, projectors = _corrected(leverage, scores[..., :size])
+        corrected, factor, projectors = _corrected(
+            leverage, scores[..., :size], bool(spare or others)
+        )
         if spare:
             corrected = np.concatenate([corrected, scores[..., size:] * factor], axis=-1)
             corrected[..., self.n_fitted :] *= factor
@@ -219,21 +226,31 @@ class Scoring:
         return replace(meat, unseen=unseen, unseen_shared=shared)
 
 
+def _taken(values: Array, samples: Array) -> Array:
+    """values[..., samples, :], in the same memory order."""
+    order = np.argsort(np.negative(values.strides), kind="stable")
+    back = np.argsort(order)
+    return values.transpose(order).take(samples, back[-2]).transpose(back)
+
+
 def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     weighted = shares if np.ndim(weights) == 0 else shares * weights
-    return weighted.sum(-2), np.einsum("...ni,...ni->...i", weighted, shares)
+    return np.einsum("...ni->...i", weighted), np.einsum("...ni,...ni->...i", weighted, shares)
 
 
-def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | None]:
-    """(I − B)^(−1/2) s; that factor at B's mean eigenvalue; projectors on where B is 1, if any."""
+def _corrected(
+    leverage: Array, scores: Array, with_mean: bool
+) -> tuple[Array, Array, Array | None]:
+    """(I − B)^(−1/2) s; on request that factor at B's mean eigenvalue; any projectors on B = 1."""
     squares = np.einsum("...ij,...ij->...", leverage, leverage)
     trace, large = np.einsum("...ii->...", leverage).copy(), squares > SERIES_NORM**2
-    largest = math.sqrt(squares.max(initial=1e-30, where=~large))
+    largest = math.sqrt((squares[~large] if large.any() else squares).max(initial=1e-30))
     small = leverage * ~large[..., None, None] if large.any() else leverage
     corrected = term = scores
     for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
-        term = np.einsum("...ij,...j->...i", small, term) * (1 - 0.5 / power)
-        corrected = corrected + term
+        term = np.einsum("...ij,...j->...i", small, term)
+        term *= 1 - 0.5 / power
+        corrected = np.add(corrected, term, out=None if power == 1 else corrected)
     projectors = None
     if large.any():
         values, vectors = np.linalg.eigh(leverage[large])
@@ -245,5 +262,7 @@ def _corrected(leverage: Array, scores: Array) -> tuple[Array, Array, Array | No
         if not seen.all():
             projectors = np.zeros(leverage.shape)
             projectors[large] = (vectors * ~seen[:, None]) @ vectors.mT
+    if not with_mean:
+        return corrected, np.ones(()), projectors
     mean = np.minimum(ratio(squares, trace * (trace > 1e-9)), SATURATED)
     return corrected, 1 / np.sqrt(1 - mean)[..., None], projectors
