@@ -1,6 +1,6 @@
 """Recovery and coverage of `function_on_function` in simulation.
 
-Run as `python -m tests.benchmarks.function_on_function [--quick]`.
+Run as `python -m tests.benchmarks.function_on_function [--quick] [NAME ...]`.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ import numpy as np
 import xarray as xr
 
 import xfda
-from tests.benchmarks.reporting import print_table, run
+from tests.benchmarks import designs
+from tests.benchmarks.designs import autoregressive, normal
+from tests.benchmarks.reporting import print_table
+from tests.benchmarks.rivals import parser_for
 from xfda import function_on_function
 
 POINTS = (50, 40)
@@ -140,7 +143,7 @@ def _percent(share):
     return "" if np.isnan(share) else f"{share:.1%}"
 
 
-def main(quick: bool) -> None:
+def coverage_table(quick):
     settings = [
         (30, "independent", "robust"),
         (100, "independent", "robust"),
@@ -165,5 +168,115 @@ def main(quick: bool) -> None:
     print_table(header, (row(model, *setting) for model in MODELS for setting in chosen))
 
 
+def random_curves(rng, **sizes):
+    """Their levels vary too, or nothing could be known of β's."""
+    return designs.random_curves(rng, **sizes) + normal(rng, **sizes)
+
+
+def dependent(design, rng, points=16):
+    """`x`, its `expected` effect, the errors, and the options of a fit that allows for `design`."""
+    t = xr.DataArray(np.linspace(0, 1, points), dims="time")
+
+    def errors(**sizes):
+        brownian = normal(rng, **sizes, time=points).cumsum("time") / np.sqrt(points)
+        return 0.7 * (normal(rng, **sizes) + brownian)
+
+    options = {}
+    if design in ("visits", "few subjects", "labels only"):
+        subjects, visits = (15, 20) if design == "few subjects" else (60, 8)
+        subject = xr.DataArray(np.arange(subjects).repeat(visits), dims="sample", name="subject")
+        x, noise = random_curves(rng, sample=subject.size), errors(sample=subject.size)
+        if design != "labels only":
+            x = random_curves(rng, person=subjects).isel(person=subject) + 0.05 * x
+            noise = errors(person=subjects).isel(person=subject) + 0.3 * noise
+        options = {"cluster": subject}
+    elif design in ("dates", "dates only"):
+        rho, dates = 0.9 * (design == "dates"), {"sample": xr.date_range("2000", periods=500)}
+        x, noise = (
+            autoregressive(each, "sample", rho).assign_coords(dates)
+            for each in (random_curves(rng, sample=500), errors(sample=500))
+        )
+    else:
+        sizes = {"county": 30, "year": 30}
+        x, noise = random_curves(rng, **sizes), errors(**sizes)
+        if design != "panel only":
+            # A year moves all counties alike, or the east against the west.
+            side = 1 if design == "panel" else xr.DataArray(np.resize([-1, 1], 30), dims="county")
+            x, noise = 0.5 * x + side * random_curves(rng, year=30), noise + side * errors(year=30)
+        options = {"sample_dims": list(sizes)}
+    x = x.rename(t="s").rename("x")
+    beta = designs.SLOPE.rename(t="s") * np.cos(np.pi * t) + 2 * x.s * t
+    data = xr.Dataset({"x": x, "beta": beta, "noise": noise + 0.2 * normal(rng, **noise.sizes)})
+    return data.assign(expected=(x * beta).integrate("s")).assign_coords(time=t), options
+
+
+DEPENDENT = "visits", "few subjects", "dates", "panel", "contrasting panel"
+INDEPENDENT = "labels only", "dates only", "panel only"
+
+
+def tuning(design, runs):
+    """The error of a new sample's mean response under several fits, and how β's intervals fare."""
+    new, found = random_curves(np.random.default_rng(0), new=300).rename(t="s"), []
+    for rng in np.random.default_rng(1).spawn(runs):
+        data, options = dependent(design, rng)
+        data["y"], truth = data.expected + data.noise, (new * data.beta).integrate("s")
+        samples = [dim for dim in data.y.dims if dim != "time"]
+        fit = function_on_function(data.y, data.x, **options)
+        rivals = [function_on_function(data.y, data.x, sample_dims=samples, se="model")]
+        if design in ("visits", "few subjects"):
+            means = data[["x", "y"]].groupby(options["cluster"]).mean()
+            rivals.append(function_on_function(means.y, means.x))
+        predictions = [data.y.mean(samples), *(f.fda.predict(new) for f in (fit, *rivals))]
+        errors = [np.sqrt(((each - truth) ** 2).mean()) for each in predictions]
+        slope = xfda.confint(fit, "slope")
+        width = (slope.upper - slope.lower).mean() / (2 * 1.96)
+        actual = np.sqrt((((slope.upper + slope.lower) / 2 - data.beta) ** 2).mean())
+        mean = _covered(xfda.predict_interval(fit, new, kind="mean"), truth).mean()
+        figures = [*[*errors, np.nan][:4], _covered(slope, data.beta).mean(), width, actual, mean]
+        found.append([float(value) for value in figures])
+    names = (
+        "mean",
+        "default",
+        "independent",
+        "averaged",
+        "covers",
+        "stated",
+        "actual",
+        "mean covers",
+    )
+    return dict(zip(names, np.mean(found, axis=0), strict=True))
+
+
+def detections(design, runs, signal=0.0):
+    """How often the 5% test finds an effect that is `signal` times the design's."""
+    found = []
+    for rng in np.random.default_rng(2).spawn(runs):
+        data, options = dependent(design, rng, points=6)
+        y = (data.noise + signal * data.expected).rename("y")
+        found.append(function_on_function(y, data.x, **options).p_effect.item() < 0.05)
+    return np.mean(found)
+
+
+def dependence_table(quick):
+    def row(design):
+        *errors, covers, stated, actual, mean = tuning(design, 1 if quick else 20).values()
+        errors = ["" if np.isnan(each) else f"{each:.3f}" for each in errors]
+        tests = (detections(design, 1 if quick else n, size) for n, size in ((200, 0), (40, 0.5)))
+        intervals = _percent(covers), f"{stated / actual:.2f}", _percent(mean)
+        return [design, *errors, *intervals, *map(_percent, tests)]
+
+    header = ["Design", "Error: the mean", "Default", '`se="model"`', "Visits averaged"]
+    header += ["β covered", "Width over need", "Mean covered", "Size", "Power"]
+    print_table(header, map(row, DEPENDENT[:1] if quick else DEPENDENT + INDEPENDENT))
+
+
+TABLES = {"coverage": coverage_table, "dependence": dependence_table}
+
+
+def main(quick, names=()):
+    for name in names or TABLES:
+        TABLES[name](quick)
+
+
 if __name__ == "__main__":
-    run(main)
+    main(**vars(parser_for(__doc__, TABLES, cache=None).parse_args()))

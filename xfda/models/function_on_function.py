@@ -54,9 +54,9 @@ def function_on_function(
 ) -> xr.Dataset:
     """Regress a curve on curves: Y(t) = α(t) + Σ ∫ β(s, t) X(s) ds + Z′θ(t) + ε(t).
 
-    Each β is smooth, with its scales tuned by REML; α and θ are free at every t. The errors may
-    be correlated along t in any way. Every dim that is neither a grid nor in `sample_dims` gets a
-    separate fit.
+    Each β is smooth, with its scales tuned by REML; α and θ are smoothed as far as noise explains
+    their shape. The errors may be correlated along t in any way. Every dim that is neither a grid
+    nor in `sample_dims` gets a separate fit.
 
     Parameters
     ----------
@@ -65,7 +65,7 @@ def function_on_function(
     curves
         One or several curves, on the response's grid or each on its own.
     covariates
-        Numeric, boolean or categorical scalars Z, or names of coordinates. They are not penalised.
+        Numeric, boolean or categorical scalars Z, or names of coordinates.
         Also `xfda.terms`: a ``Smooth`` is a surface over the response's grid.
     dim, response_dim
         The grid dims of the curves and of the response. Where they are the same dim, give one of
@@ -87,7 +87,7 @@ def function_on_function(
     weights
         Relative weights of the samples; 0 leaves one out.
     cluster
-        Labels of groups of samples whose errors may be correlated.
+        Labels of groups of samples whose errors may be correlated. The tuning allows for it too.
     se
         "robust" allows for unequal variances and, when samples are dates, for serial correlation.
         "model" assumes neither, and reads the data once less.
@@ -100,7 +100,8 @@ def function_on_function(
     Returns
     -------
     Dataset
-        The fit. `coef` holds α and θ, and `slope` returns β.
+        The fit. `coef` holds α and θ, and `slope` returns β. `coef_se`, intervals and tests belong
+        to `coef_debiased`, which is not smoothed.
 
     Examples
     --------
@@ -175,7 +176,7 @@ class CurveIntegral(Curve):
 
 class FunctionOnFunction(Regression):
     model: CurveModel
-    name, most_features = "function_on_function", 24
+    name, centre, most_features = "function_on_function", "coef_debiased", 24
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)

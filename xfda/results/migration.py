@@ -207,3 +207,7 @@ def _function_on_function(fit: _Upgrade) -> None:
     fit.put_covariance("fixed", fit.values("xfda_fixed_covariance"), raw[..., None, :, :])
     fit.put("xfda_neighbours", fit.values("xfda_neighbours"))
     fit.put("xfda_response_mean_curve", fit.values(f"xfda_mean_curve_{last}"))
+    fit.put("xfda_scale", np.ones_like(fit.values("sigma")))
+    coef, sigma = fit.dataset.variables["coef"], fit.dataset.variables["sigma"]
+    fit.variables.update(coef_debiased=coef, damping=xr.Variable(sigma.dims, np.ones(sigma.shape)))
+    fit.spec["dims"].update(coef_debiased=fit.old["dims"]["coef"], damping=fit.old["dims"]["sigma"])

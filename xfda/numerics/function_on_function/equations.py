@@ -9,7 +9,7 @@ cross-products, which stand in for the samples.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,14 @@ class Equations:
 
     def residuals(self, coefficients: Array) -> Array:
         return self.response - self.surfaces.evaluate(self.scores, coefficients[None])[0]
+
+    def gradient(self, coefficients: Array) -> Array:
+        """b − Gγ, without forming G."""
+        return replace(self, response=self.residuals(coefficients)).target
+
+    def squares(self, curves: Array) -> float:
+        """The integral along t of the sum of squares of (rows, times) curves."""
+        return float((curves**2).sum(0) @ self.weights)
 
     def noise(self, residuals: Array) -> Array:
         """M, for the C that is the cross-product of the (rows, times) `residuals`."""

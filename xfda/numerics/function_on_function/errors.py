@@ -9,19 +9,27 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.engine.design import States
 from xfda.numerics.engine.solver import Problem
+from xfda.numerics.function_on_function.cells import Cell
+from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.estimation import CellFit
 from xfda.numerics.function_on_function.products import training_rows
+from xfda.numerics.function_on_function.roots import root_of
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.bands import near_products
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Products, Scores, Scoring
 from xfda.numerics.inference.sandwich import sandwich
+from xfda.numerics.inference.term_tests import leading
+
+PANEL_DIRECTIONS = 3
+"""Of each term's scores, in which to look for correlation along a panel's dims. What the samples of
+one level share shows first in the leading principal components."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,15 @@ class Fitted:
         (fixed, scores + times): the scores and the response, regressed on those columns.
     weights
         The response's quadrature weights.
+    scale, damping
+        At each t, as in `Cell`.
     influence
         Turns the normal equations' errors into those of the `coefficients`.
     inflation
         What makes up for the degrees of freedom that the surfaces take from the residuals.
+    correction
+        What makes up for the rest of a cluster's leverage in its part of b, and for any
+        correlation with its neighbours.
     """
 
     surfaces: Surfaces
@@ -50,9 +63,12 @@ class Fitted:
     basis: Array
     loadings: Array
     weights: Array
+    scale: Array
+    damping: Array
     coefficients: Array
     influence: Array
     inflation: Array
+    correction: Array
 
     @classmethod
     def of(
@@ -61,25 +77,36 @@ class Fitted:
         states: States,
         unit: Array,
         problem: Problem,
-        cells: Sequence[CellFit],
+        cells: Sequence[Cell],
+        dependence: Dependence,
     ) -> "Fitted":
         raw = uncentring(problem.centre, surfaces.design.intercept)
+        fits = [each.fit for each in cells]
+        kept = np.array([each.df for each in fits]) / problem.df
+        leverage = np.array([each.leverage for each in fits])
+        correction = np.maximum(kept / (1 - leverage), 1)
+        if len(dependence.n_clusters) == 1 and not dependence.declared:
+            lengths = problem.df / dependence.n_clusters[0]
+            correction *= list(map(_across_runs, fits, lengths))
         return cls(
             surfaces,
             states,
             unit,
             raw @ problem.whitener,
             raw @ problem.loadings,
-            np.stack([each.equations.weights for each in cells]),
-            np.stack([each.coefficients for each in cells]),
-            np.stack([each.influence for each in cells]),
-            np.sqrt(problem.df / [each.df for each in cells]),
+            np.stack([each.equations.weights for each in fits]),
+            np.stack([each.scale for each in cells]),
+            np.stack([each.damping for each in cells]),
+            np.stack([each.coefficients for each in fits]),
+            np.stack([each.influence for each in fits]),
+            1 / np.sqrt(kept),
+            np.sqrt(correction),
         )
 
     def displaced(self, cell: int, changes: Array) -> Array:
         """(fixed, k, times): what (k, p) changes in γ take from the fixed columns' coefficients."""
         scores = self.loadings[cell, :, : self.surfaces.n_scores]
-        return self.surfaces.evaluate(scores, changes).swapaxes(0, 1)
+        return self.surfaces.evaluate(scores, changes).swapaxes(0, 1) * self.scale[cell]
 
 
 @dataclass(frozen=True)
@@ -106,38 +133,67 @@ class Errors:
 
 
 def errors_of(
-    samples: Samples, fitted: Fitted, cells: Sequence[CellFit], noise: Array, dependence: Dependence
+    samples: Samples, fitted: Fitted, cells: Sequence[Cell], noise: Array, dependence: Dependence
 ) -> Errors:
     """`noise` is the `near_products` of an error curve."""
-    df, basis = np.array([each.df for each in cells]), fitted.basis[:, None]
+    fits, size = [each.fit for each in cells], fitted.basis.shape[-1]
+    df, basis = np.array([each.df for each in fits]), fitted.basis[:, None]
     if not dependence.robust:
-        meat = np.stack([each.equations.noise(each.residuals) / each.df for each in cells])
-        fixed = noise[..., :1, None] * np.eye(basis.shape[-1])
+        meat = np.stack([each.equations.noise(each.residuals) / each.df for each in fits])
+        fixed = noise[..., :1, None] * np.eye(size)
         near = diagonal(basis @ basis.mT).mT[..., None] * noise[:, None]
         coef_df, count = df[:, None, None], np.zeros(len(df), int)
     else:
-        scores, summarise = partial(_scores, fitted), partial(_summarise, fitted)
-        scoring = Scoring(scores, basis.mT, basis.shape[-1], summarise)
+        # The sandwich weighs a panel's dims by its contrasts, so the slopes must be among them.
+        panel = len(dependence.n_clusters) > 1
+        probes = np.stack([_probes(each.equations, PANEL_DIRECTIONS * panel) for each in fits])
+        contrasts = np.tile(np.eye(size + probes.shape[2]), (len(fits), 1, 1, 1))
+        contrasts[..., :size, :size] = basis.mT
+        scores, summarise = partial(_scores, fitted, probes), partial(_summarise, fitted)
+        scoring = Scoring(scores, contrasts, size, summarise)
         found = sandwich(samples, scoring, dependence, noise[..., 0], df[:, None])
-        meat, near, fixed = found.own.matrix, found.own.near, found.meat
-        near[..., 0] += np.vecdot(basis @ found.unseen, basis).mT
-        coef_df, df, count = found.contrast_df.mT, found.df[:, 0], found.n_clusters[:, 0]
+        meat, near, fixed = found.own.matrix, found.own.near, found.meat[..., :size, :size]
+        near[..., 0] += np.vecdot(basis @ found.unseen[..., :size, :size], basis).mT
+        coef_df, df = found.contrast_df[..., :size].mT, found.df[:, 0]
+        count = found.n_clusters[:, 0]
 
     covariance = fitted.influence @ meat @ fitted.influence.mT
-    for cell, each in enumerate(cells):
-        # The sandwich has already followed the samples' scores through γ.
-        root = bias = each.bias()
-        if not dependence.robust:
-            root = np.concatenate([bias, Covariance.dense(covariance[cell]).root().T])
-        near[cell] += near_products(fitted.displaced(cell, root))
+    for cell, each in enumerate(fits):
+        bias = each.bias()
         covariance[cell] += bias.T @ bias
+        root = root_of(covariance[cell])
+        # The sandwich has already followed the samples' scores through γ.
+        near[cell] += near_products(fitted.displaced(cell, bias if dependence.robust else root))
+        covariance[cell] = root.T
     coef_df = np.broadcast_to(coef_df, near.shape[:-1])
-    return Errors(
-        meat, Covariance.dense(covariance), Covariance.dense(fixed, basis), near, coef_df, df, count
-    )
+    factored = Covariance(covariance, np.ones(covariance.shape[:2]), None, None)
+    return Errors(meat, factored, Covariance.dense(fixed, basis), near, coef_df, df, count)
 
 
-def _scores(fitted: Fitted, block: Block) -> Scores:
+def _across_runs(fit: CellFit, length: float) -> float:
+    """How many times larger the variance of b is than runs of dates of this length show.
+
+    Runs miss the correlation across their ends. It is taken from the AR(1) process that has their
+    design effect (as by Andrews 1991), with a memory of at most one run.
+    """
+    if length <= 1:
+        return 1.0
+    rho = np.linspace(0, np.exp(-1 / length), 200)
+    whole = (1 + rho) / (1 - rho)
+    within = whole - 2 * rho * (1 - rho**length) / (length * (1 - rho) ** 2)
+    return float(np.interp(fit.design_effect, within, whole / within))
+
+
+def _probes(equations: Equations, count: int) -> Array:
+    """(scores, k): this many principal directions of each term, each of sum of squares 1."""
+    scores, found = equations.scores[None], []
+    for _, span in equations.surfaces.by_term(np.eye(scores.shape[2])) if count else ():
+        own = leading(scores, span, np.zeros((1, len(span), 0)), np.array([count]))[0]
+        found.append(np.pad(own, ((0, 0), (0, count - own.shape[1]))))
+    return np.hstack([np.zeros((scores.shape[2], 0)), *found])
+
+
+def _scores(fitted: Fitted, probes: Array, block: Block) -> Scores:
     surfaces, design = fitted.surfaces, fitted.surfaces.design
     rows, weights, _ = training_rows(surfaces, fitted.states, block)
     roots, fixed = np.sqrt(weights / fitted.unit[:, None])[..., None], design.fixed_columns(rows)
@@ -145,17 +201,20 @@ def _scores(fitted: Fitted, block: Block) -> Scores:
     scores, residuals = np.split(projected, [surfaces.n_scores], axis=2)
     gradients = np.empty((*block.shape, surfaces.prior.size))
     for cell, own in enumerate(scores):
-        residuals[cell] -= surfaces.evaluate(own, fitted.coefficients[cell, None])[0]
+        scale = fitted.scale[cell]
+        explained = surfaces.evaluate(own, fitted.coefficients[cell, None])[0]
+        explained *= scale * fitted.damping[cell]
+        residuals[cell] -= explained
         residuals[cell] *= fitted.inflation[cell]
-        gradients[cell] = surfaces.gradients(
-            surfaces.local(own), residuals[cell] * fitted.weights[cell]
-        )
-    whitened = (fixed @ fitted.basis * roots)[:, None]
+        weights = ratio(fitted.weights[cell] * fitted.correction[cell], scale)
+        gradients[cell] = surfaces.gradients(surfaces.local(own), residuals[cell] * weights)
+    whitened = np.concatenate([fixed @ fitted.basis * roots, scores @ probes], axis=2)[:, None]
     return Scores(whitened, residuals.mT, roots.mT, (gradients[:, None],))
 
 
 def _summarise(fitted: Fitted, moves: Array, gradients: Array) -> Products:
     gradients = gradients[:, 0]
     displaced = [fitted.displaced(*each) for each in enumerate(gradients @ fitted.influence.mT)]
-    near = near_products(moves.transpose(0, 3, 2, 1) - np.stack(displaced))
+    own = moves.transpose(0, 3, 2, 1)[:, : fitted.basis.shape[2]]
+    near = near_products(own - np.stack(displaced))
     return Products(near, gradients.mT @ gradients)

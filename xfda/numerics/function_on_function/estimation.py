@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import Prior, factor
+from xfda.numerics.engine.priors import Prior
 from xfda.numerics.engine.reml import tune_weights
 from xfda.numerics.engine.solver import Criterion, Problem, Solution, Spectrum
 from xfda.numerics.function_on_function.equations import Equations
-from xfda.numerics.function_on_function.surfaces import Surfaces
-
-UNIT_VARIANCE = np.ones(1)
+from xfda.numerics.function_on_function.folds import Folds
+from xfda.numerics.function_on_function.noise import Noise, Trial
+from xfda.numerics.function_on_function.roots import UNIT_VARIANCE, cholesky, root_of, whitened
 
 PILOT_SHARE = 1 / 8
 """Of the degrees of freedom. A pilot that takes more leaves flaws in M that pass for signal."""
@@ -26,6 +26,10 @@ PILOT_SHARE = 1 / 8
 MAX_REFITS = 4
 SETTLED = 0.8
 """A fit is redone if it leaves less than this share of the error variance that it assumed."""
+
+CAUTION = np.array([1.4])
+"""The scales are weighed as if the errors' variance were this much larger, which keeps chance from
+giving a weight to each rough one. It is Kim and Gu's (2004) factor against undersmoothing."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class CellFit:
         A root of the residual curves' cross-products, and their degrees of freedom.
     plausible_penalty
         That of the prior under which the bias is expected.
+    leverage
+        The share of a cluster's part in b's error that its residuals no longer show.
+    design_effect
+        How many times larger M is than for independent samples.
+    strength
+        How far α and θ are smoothed: 1, or less under a smaller penalty than the data suggest.
     """
 
     equations: Equations
@@ -51,6 +61,9 @@ class CellFit:
     residuals: Array
     df: float
     plausible_penalty: float
+    leverage: float = 0.0
+    design_effect: float = 1.0
+    strength: float = 1.0
 
     @property
     def coefficients(self) -> Array:
@@ -58,14 +71,9 @@ class CellFit:
 
     def bias(self) -> Array:
         """A root (k, p) of the smoothing bias's expected square under the prior."""
-        prior, roots = self.equations.surfaces.prior, []
-        identity = np.eye(prior.size)
-        covariance = prior.times(
-            identity[None], self.solution.spectrum.weights / self.plausible_penalty
-        )[0]
-        for own in prior.columns:
-            roots.append(factor(covariance[own, own]).T @ identity[own])
-        root = np.concatenate(roots)
+        prior = self.equations.surfaces.prior
+        weights = self.solution.spectrum.weights / self.plausible_penalty
+        root = root_of(prior.times(np.eye(prior.size)[None], weights)[0])
         return root - root @ self.equations.gram @ self.influence.T
 
 
@@ -85,32 +93,38 @@ def criterion_for(lam: float | str) -> Criterion:
     return "gcv" if lam == "gcv" else "reml"
 
 
-def estimate(equations: Equations, df: float, lam: float | str) -> CellFit:
+def estimate(
+    equations: Equations, df: float, lam: float | str, groupings: tuple[Folds, ...] = ()
+) -> CellFit:
     """`df` is the number of samples less that of fixed columns.
 
-    With few samples and little noise, the pilot leaves signal in its residuals. The tuned fit
-    shows that, and M is then estimated again from its residuals.
+    A pilot that is held back leaves signal in its residuals, so M is then estimated again from
+    those of the tuned fit; and again, for as long as they shrink.
     """
-    errors, noise = _pilot(equations, df)
-    found = _tuned(equations, errors, noise, df, "reml")
-    for _ in range(MAX_REFITS):
-        left = found.residuals / np.sqrt(found.df)
-        if _variance(equations, left) >= SETTLED * _variance(equations, errors):
+    nothing = np.zeros_like(equations.gram)
+    noise, held = _pilot(Noise(Trial(equations, nothing[0], nothing), groupings, df, df))
+    tuned = _tuned(noise, "reml")
+    for step in range(MAX_REFITS):
+        left = Noise(Trial(equations, tuned.coefficients, tuned.influence), groupings, df, tuned.df)
+        if (step or not held) and left.size >= SETTLED * noise.size:
             break
-        errors, noise = left, equations.noise(left)
-        found = _tuned(equations, errors, noise, df, "reml")
-    return found if lam == "reml" else _tuned(equations, errors, noise, df, lam)
+        noise, tuned = left, _tuned(left, "reml")
+    found = tuned if lam == "reml" else _tuned(noise, lam)
+    suggested = min(tuned.plausible_penalty, tuned.solution.penalty[0])
+    return replace(
+        found,
+        leverage=noise.leverage(found.coefficients, found.influence),
+        design_effect=noise.design_effect,
+        strength=min(found.solution.penalty[0] / suggested, 1),
+    )
 
 
-def _tuned(
-    equations: Equations, errors: Array, noise: Array, df: float, lam: float | str
-) -> CellFit:
-    """`errors` is a root of the errors' covariance, and `noise` its M."""
-    surfaces, prior = equations.surfaces, equations.surfaces.prior
-    # The floor serves a perfect fit.
-    floor = 1e-12 * _variance(equations, equations.response) / df
-    problem, root = _whitened(equations, noise * _taper(surfaces, df) + floor * equations.gram, df)
-    weights = tune_weights(problem, prior, UNIT_VARIANCE)
+def _tuned(noise: Noise, lam: float | str) -> CellFit:
+    equations, df = noise.trial.equations, noise.df
+    prior = equations.surfaces.prior
+    matrix = noise.matrix
+    problem, root = _whitened(equations, matrix, df)
+    weights = tune_weights(problem, prior, CAUTION)
     weights = ratio(weights * df, weights @ _traces(prior, problem.features[0]))
     spectrum = Spectrum.of(problem, prior, weights)
     if isinstance(lam, str):
@@ -118,77 +132,44 @@ def _tuned(
     else:
         solution = spectrum.solve(np.array([lam]))
     influence = _influence(solution, root)
-    spent = float(ratio((influence * noise).sum(), _variance(equations, errors)))
     residuals = equations.residuals(solution.penalised[0])
     plausible = _plausible_penalty(spectrum) if isinstance(lam, str) else lam
-    left = max(df - spent, 1)
-    return CellFit(equations, solution, root @ root.T, influence, residuals, left, plausible)
+    left = max(df - noise.spent(influence), 1)
+    return CellFit(equations, solution, matrix, influence, residuals, left, plausible)
 
 
-def _pilot(equations: Equations, df: float) -> tuple[Array, Array]:
-    """A root of the errors' covariance, and M, from the residuals of a fit that is not tuned.
+def _pilot(null: Noise) -> tuple[Noise, bool]:
+    """From the errors without any surface, those of an untuned fit, and whether it was held back.
 
-    That fit is least squares or, with few samples, a ridge held to `PILOT_SHARE`. It treats all
-    functions v alike, so that it takes as much from each.
+    That fit is least squares or, with few independent samples, a ridge held to `PILOT_SHARE`. It
+    treats all functions v alike, so that it takes as much from each.
     """
+    equations, df = null.trial.equations, null.df
     surfaces, rank = equations.surfaces, equations.surfaces.v.shape[1]
     prior = Prior(tuple(replace(each, inner=np.eye(rank)[None]) for each in surfaces.prior.blocks))
     problem, root = _whitened(equations, equations.gram, df)
     spectrum = Spectrum.of(problem, prior, ratio(1, _traces(prior, problem.features[0]))[None])
     grid = spectrum.log_penalties()[0, ::-1]
     edf = (spectrum.values / (spectrum.values + np.exp(grid)[:, None])).sum(1)
-    solution = spectrum.solve(
-        np.exp(np.interp([PILOT_SHARE * df * surfaces.basis.rank], edf, grid))
-    )
+    allowed = PILOT_SHARE * df / null.design_effect * surfaces.basis.rank
+    solution = spectrum.solve(np.exp(np.interp([allowed], edf, grid)))
     influence = _influence(solution, root)
-    residuals = equations.residuals(solution.penalised[0])
-    noise = equations.noise(residuals)
+    trial = Trial(equations, solution.penalised[0], influence)
     # With A the influence, fitting takes 2 tr(AM) − tr(AGAM) from the expected squares.
-    taken = ((2 * influence - influence @ equations.gram @ influence) * noise).sum()
-    left = max(df - float(ratio(taken, _variance(equations, residuals))), 1)
-    return residuals / np.sqrt(left), noise / left
-
-
-def _variance(equations: Equations, errors: Array) -> float:
-    """The integral along t of the variance, given a root of the covariance."""
-    return float((errors**2).sum(0) @ equations.weights)
+    taken = Noise(trial, (), df, df).spent(2 * influence - influence @ equations.gram @ influence)
+    return Noise(trial, null.groupings, df, max(df - taken, 1)), bool(allowed < edf[-1])
 
 
 def _whitened(equations: Equations, noise: Array, df: float) -> tuple[Problem, Array]:
-    """The regression of L⁻¹b on L⁻¹G, and L. A trace of ridge serves a singular M."""
-    own = diagonal(noise)
-    root = np.linalg.cholesky(noise + np.diag(np.where(own > 0, 1e-10 * own, 1)))
-    rows = solve_triangular(root, np.column_stack([equations.gram, equations.target]), lower=True)
-    problem = Problem(
-        features=np.ascontiguousarray(rows[None, :, :-1]),
-        response=rows[None, :, -1],
-        df=np.array([df * equations.surfaces.basis.rank]),
-        centre=np.zeros((1, 0)),
-        whitener=np.zeros((1, 0, 0)),
-        loadings=np.zeros((1, 0, rows.shape[1])),
-        culprit=np.array([-1]),
-    )
-    return problem, root
+    """The regression of L⁻¹b on L⁻¹G, and L."""
+    root, rank = cholesky(noise), equations.surfaces.basis.rank
+    return whitened(equations.gram, equations.target[None], root, df * rank), root
 
 
 def _influence(solution: Solution, root: Array) -> Array:
     spectrum, vectors = solution.spectrum, solution.spectrum.vectors[0]
     gain = (vectors / (spectrum.values + solution.penalty)) @ (vectors.T @ spectrum.weighted[0])
     return solve_triangular(root, gain, lower=True, trans="T").T
-
-
-def _taper(surfaces: Surfaces, df: float) -> Array:
-    """Shrinks the errors' correlation between functions v of unlike roughness.
-
-    With few samples, M would otherwise promise directions that are free of error. Functions that
-    are equally rough, as a sine and its cosine are, stay together: their choice is arbitrary.
-    """
-    if surfaces.v.shape[1] == 1:
-        return np.ones(1)
-    roughness = np.log(diagonal(surfaces.basis.priors).sum(0))
-    alike = np.exp(-(((roughness[:, None] - roughness) / 0.1) ** 2))
-    share, blocks = len(alike) / (len(alike) + df), surfaces.prior.size // len(alike)
-    return np.tile(1 - share * (1 - alike), (blocks, blocks))
 
 
 def _traces(prior: Prior, features: Array) -> Array:

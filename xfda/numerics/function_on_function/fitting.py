@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -12,20 +12,17 @@ from xfda.numerics.engine.design import States
 from xfda.numerics.engine.model import Model, PenalisedFit
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.engine.solver import TRIAL_PENALTIES, Problem
+from xfda.numerics.function_on_function.cells import Cell, Fitter
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.errors import Errors, Fitted, errors_of
-from xfda.numerics.function_on_function.estimation import (
-    UNIT_VARIANCE,
-    CellFit,
-    criterion_for,
-    estimate,
-)
-from xfda.numerics.function_on_function.products import gather
+from xfda.numerics.function_on_function.estimation import CellFit, criterion_for
+from xfda.numerics.function_on_function.roots import UNIT_VARIANCE
+from xfda.numerics.function_on_function.shrinkage import noise_in
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference import term_tests
-from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
+from xfda.numerics.inference.bands import N_NEIGHBOURS, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
-from xfda.numerics.records import Schema, part, private, select
+from xfda.numerics.records import Schema, part, private, public, select
 from xfda.numerics.screening.samples import Tallies
 from xfda.numerics.status import Status
 
@@ -37,8 +34,12 @@ N_DIRECTIONS = 3 * term_tests.N_DIRECTIONS
 class CurveFit(PenalisedFit):
     """`covariance` is that of the `coefficients` γ, and `fixed` that of the fixed columns' own."""
 
+    coef_debiased: Array = public("coefficient before smoothing", "term", "grid", use="interval")
+    damping: Array = public("share of the slopes that is kept", "grid", use="predict", units="1")
+    scale: Array = private("what the surfaces are multiplied by", "time")
     coefficients: Array = private("coefficients of the surfaces", "column")
     others: Array | None = private("coefficients of the unpenalised functions", "other", "time")
+    others_debiased: Array | None = private("before smoothing", "other", "time", use="interval")
     loadings: Array = private("scores regressed on covariates", "fixed", "score", use="interval")
     neighbours: Array = private(
         "correlation with those before", "term", "time", "lag", use="report"
@@ -61,7 +62,7 @@ class CurveModel(Model):
         return self.schema_of(
             CurveFit,
             sizes | {"fixed": design.n_fixed, "score": self.surfaces.n_scores},
-            () if n_others else ("others",),
+            () if n_others else ("others", "others_debiased"),
             covariance=Covariance.schema("covariance_", column=size),
             fixed=Covariance.schema("fixed_", point=times, column=design.n_fixed),
             tallies=Schema(Tallies),
@@ -72,60 +73,68 @@ class CurveModel(Model):
         results, (cells, states) = self.results(measured.count), design.learn(measured)
         if not len(cells):
             return results.arrays
-        found = SomeCells(samples, cells).reduce(partial(gather, self.surfaces, states))
-        moments = found.products.moments
-        unit = ratio(moments.weight, moments.count, 1.0)
-        problem = Problem.of(moments, design.n_covariates, design.intercept, unit)
-        results.ended(cells, moments.count, problem.status, problem.culprit)
-        if not (ok := problem.status == Status.OK).any():
+        fitter, samples = (
+            Fitter(self.surfaces, self.dependence, self.lam),
+            SomeCells(samples, cells),
+        )
+        found = fitter.read(samples, states)
+        problem = found.problem
+        results.ended(cells, found.products.moments.count, problem.status, problem.culprit)
+        if not len(ok := np.flatnonzero(problem.status == Status.OK)):
             return results.arrays
-        total = found.products.total_squares()
+        total = found.products.total_squares() / found.unit[:, None]
         fit = self._fit(
-            SomeCells(samples, cells[ok]),
-            *select((problem, states, unit, found.tallies, found.products.rest, total), ok),
+            SomeCells(samples, ok),
+            fitter.cells(samples, states, found, ok),
+            *select((problem, states, found.unit, found.tallies, total), ok),
         )
         return results.filled(cells[ok], fit)
 
     def _fit(
         self,
         samples: Samples,
+        cells: Sequence[Cell],
         problem: Problem,
         states: States,
         unit: Array,
         tallies: Tallies,
-        rest: Array,
         total: Array,
     ) -> CurveFit:
-        """`rest` is that of `Products`, and `total` the response's sums of squares."""
+        """`total` holds the response's sums of squares."""
         surfaces, split, n_terms = self.surfaces, self.surfaces.n_scores, len(self.design.labels)
-        seen = ~np.isnan(states[-1].mean_curve)
-        roots = np.concatenate([problem.features, problem.response[..., None]], axis=2)
-        cells = [
-            estimate(Equations(surfaces, root[:, :split], root[:, split:], own), df, self.lam)
-            for root, own, df in zip(roots, surfaces.domain.weights * seen, problem.df, strict=True)
-        ]
-        df = np.array([each.df for each in cells])
-        squares = np.stack([near_products(each.residuals) for each in cells])
-        squares += rest / unit[:, None, None]
+        seen, fits = ~np.isnan(states[-1].mean_curve), [each.fit for each in cells]
+        df, squares = np.array([each.df for each in fits]), np.stack([c.squares for c in cells])
         fitted, noise = (
-            Fitted.of(surfaces, states, unit, problem, cells),
+            Fitted.of(surfaces, states, unit, problem, cells, self.dependence),
             squares / df[:, None, None],
         )
         errors = errors_of(samples, fitted, cells, noise, self.dependence)
-        displaced = [fitted.displaced(i, each.coefficients[None]) for i, each in enumerate(cells)]
-        coef = fitted.loadings[..., split:] - np.stack(displaced)[:, :, 0]
-        coef = np.where(seen[:, None], coef, np.nan)
-        solutions, criterion = [each.solution for each in cells], criterion_for(self.lam)
+        displaced = [fitted.displaced(i, each.coefficients[None]) for i, each in enumerate(fits)]
+        debiased = (
+            fitted.loadings[..., split:] - np.stack(displaced)[:, :, 0] * fitted.damping[:, None]
+        )
+        # With the mean response in place of α, the smoothing is free of the predictors' origins.
+        centred = debiased.copy()
+        centred[:, : self.design.intercept] = problem.loadings[:, : self.design.intercept, split:]
+        whitened = np.linalg.solve(problem.whitener, centred)
+        taken = np.stack(list(map(self._taken, cells, whitened)))
+        debiased = np.where(seen[:, None], debiased, np.nan)
+        coef = debiased - fitted.basis @ taken
+        solutions, criterion = [each.solution for each in fits], criterion_for(self.lam)
         near, coef_df = errors.near[:, :n_terms], errors.coef_df[:, :n_terms]
         return CurveFit(
             coef=coef[:, :n_terms],
+            coef_debiased=debiased[:, :n_terms],
             others=coef[:, n_terms:],
+            others_debiased=debiased[:, n_terms:],
+            damping=fitted.damping,
+            scale=fitted.scale,
             coef_se=np.where(seen[:, None], np.sqrt(near[..., 0]), np.nan) + 0 * coef_df,
             coef_df=coef_df,
             neighbours=neighbour_correlations(near),
-            p_effect=self._p_values(fitted, cells, errors, coef),
+            p_effect=self._p_values(fitted, fits, errors, debiased),
             sigma=np.where(seen, np.sqrt(noise[..., 0]), np.nan),
-            r2=1 - ratio(squares[..., 0], total / unit[:, None], np.nan),
+            r2=1 - ratio(squares[..., 0] + (taken**2).sum(1), total, np.nan),
             lam=np.concatenate([solution.penalty for solution in solutions]),
             edf=np.array([(1 - solution.shrinkage).sum() for solution in solutions]),
             selection=np.concatenate(
@@ -143,6 +152,24 @@ class CurveModel(Model):
             fixed=errors.fixed,
             states=states,
         )
+
+    def _taken(self, cell: Cell, curves: Array) -> Array:
+        """What smoothing takes from the (fixed, times) coefficients of orthonormal columns."""
+        if not len(curves):
+            return curves
+        weights, df, first = cell.fit.equations.weights, cell.fit.df, int(self.design.intercept)
+        # Principal components are the same however the covariates are ordered or coded.
+        others, rotation = curves[first:], np.eye(len(curves))
+        rotation[first:, first:] = np.linalg.eigh((others * weights) @ others.T)[1]
+        errors = cell.residuals / np.sqrt(df), cell.rest[:, 0] / df
+        taken = rotation @ noise_in(
+            rotation.T @ curves, self.surfaces.curve_basis, weights, *errors, df
+        )
+        if cell.uneven:
+            # No point may lose more than the surfaces have gained there.
+            gained = np.maximum(cell.total - cell.squares[:, 0], 0)
+            taken *= np.sqrt(np.minimum(ratio(gained, (taken**2).sum(0)), 1))
+        return cell.fit.strength * taken
 
     def _p_values(
         self, fitted: Fitted, cells: Sequence[CellFit], errors: Errors, coef: Array
@@ -162,7 +189,10 @@ class CurveModel(Model):
                     found[cell, i] = term_tests.p_value(scores, meat, np.array(each.df), robust_df)
                     continue
                 own = np.eye(design.n_fixed)[design.intercept :][design.columns[number]]
-                one = select((errors.covariance, errors.fixed, fitted.loadings), np.array([cell]))
+                one = select(
+                    (errors.covariance, errors.fixed, fitted.loadings, fitted.scale),
+                    np.array([cell]),
+                )
                 covariance = fixed_covariance(surfaces, own, *one)
                 whitened = own @ fitted.basis[cell]
                 at_each = term_tests.block_p_value(
@@ -177,10 +207,16 @@ class CurveModel(Model):
 
 
 def fixed_covariance(
-    surfaces: Surfaces, rows: Array, covariance: Covariance, fixed: Covariance, loadings: Array
+    surfaces: Surfaces,
+    rows: Array,
+    covariance: Covariance,
+    fixed: Covariance,
+    loadings: Array,
+    scale: Array,
 ) -> Array:
     """(times, k, k), of (k, fixed) rows times one cell's coefficient curves, γ's part included."""
     local = surfaces.local(rows @ loadings[0, :, : surfaces.n_scores]).swapaxes(0, 1)
+    local = local * scale[0, :, None, None]
     return fixed.between(rows)[0] + local @ surfaces.at_each_time(covariance.matrix()[0]) @ local.mT
 
 

@@ -14,8 +14,8 @@ BAND_POINTS = 32
 """Along each side of a slope, for its band: about two for each basis function."""
 
 
-def _whole(fit: CurveFit) -> Array:
-    return fit.coef if fit.others is None else np.concatenate([fit.coef, fit.others], axis=1)
+def _whole(coef: Array, others: Array | None) -> Array:
+    return coef if others is None else np.concatenate([coef, others], axis=1)
 
 
 def _fitted(model: CurveModel, fit: CurveFit, block: Block) -> tuple[Array, Array]:
@@ -23,11 +23,11 @@ def _fitted(model: CurveModel, fit: CurveFit, block: Block) -> tuple[Array, Arra
     design = model.design
     screened = design.screen(block, fit.states)
     rows = design.rows(block, screened, fit.states).values
-    fitted = design.fixed_columns(rows) @ _whole(fit)
+    fitted = design.fixed_columns(rows) @ _whole(fit.coef, fit.others)
     for cell, coefficients in enumerate(fit.coefficients[:, None]):
-        fitted[cell] += model.surfaces.evaluate(rows[cell, :, design.n_covariates :], coefficients)[
-            0
-        ]
+        part = model.surfaces.evaluate(rows[cell, :, design.n_covariates :], coefficients)[0]
+        part *= fit.scale[cell] * fit.damping[cell]
+        fitted[cell] += part
     seen = ~np.isnan(fit.states[-1].mean_curve[:, None])
     return rows, np.where(
         (screened.usable & block.has_covariates)[..., None] & seen, fitted, np.nan
@@ -41,7 +41,10 @@ def predict(model: CurveModel, fit: CurveFit, block: Block) -> Array:
 def predict_interval(
     model: CurveModel, fit: CurveFit, block: Block, confidence: float, kind: str
 ) -> tuple[Array, Array, Array]:
-    """The errors of the fixed columns, and of the scores less their regression on those, add."""
+    """The errors of the fixed columns, and of the scores less their regression on those, add.
+
+    The interval is centred on α and θ before smoothing, whose errors have no bias.
+    """
     rows, fitted = _fitted(model, fit, block)
     fixed = model.design.fixed_columns(rows)
     projected = rows[..., model.design.n_covariates :] - fixed @ fit.loadings
@@ -49,11 +52,13 @@ def predict_interval(
     for cell, covariance in enumerate(fit.covariance.matrix()):
         local = model.surfaces.local(projected[cell]).swapaxes(0, 1)
         forms = np.vecdot(local @ model.surfaces.at_each_time(covariance), local)
-        variance[cell] += np.maximum(forms, 0).T
+        variance[cell] += np.maximum(forms, 0).T * fit.scale[cell] ** 2
     if kind != "mean":
         variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
     half = t_quantile(confidence, df)[:, None, None] * np.sqrt(variance)
-    return fitted, fitted - half, fitted + half
+    taken = _whole(fit.coef_debiased, fit.others_debiased) - _whole(fit.coef, fit.others)
+    middle = fitted + fixed @ taken
+    return fitted, middle - half, middle + half
 
 
 def evaluate(
@@ -72,8 +77,10 @@ def evaluate(
     design, surfaces, term = model.design, model.surfaces, model.design.terms[number]
     v, df = surfaces.v, float(fit.df[0])
     known = ~np.isnan(fit.states[-1].mean_curve[0, :, None])
+    scale, damping = fit.scale[0, :, None], fit.damping[0, :, None]
     if isinstance(term, Window) and values is not None:
         across, v, known = term.at_lags(values), v[:1], np.ones((1, 1), bool)
+        scale = damping = np.ones((1, 1))
     elif isinstance(term, Integral):
         across, effect = term.functions(), np.eye(term.basis.rank)
         known = known & ~np.isnan(fit.states[number].mean_curve[0])
@@ -82,9 +89,12 @@ def evaluate(
         across = design.features_at(number, fit.states, values)[None]
     if not term.prior:
         rows = design.selecting(number, effect, design.intercept)[:, : design.n_fixed]
-        covariance = fixed_covariance(surfaces, rows, fit.covariance, fit.fixed, fit.loadings)
+        covariance = fixed_covariance(
+            surfaces, rows, fit.covariance, fit.fixed, fit.loadings, fit.scale
+        )
         dfs = np.where(known[:, 0], df, np.nan)
-        return evaluate_pointwise(across[0], (rows @ _whole(fit)[0]).T, covariance, dfs, interval)
+        curves = rows @ _whole(fit.coef_debiased, fit.others_debiased)[0]
+        return evaluate_pointwise(across[0], curves.T, covariance, dfs, interval)
 
     own = surfaces.columns[[t.name for t in surfaces.terms].index(term.name)]
     coefficients, covariance = fit.coefficients[0, own], fit.covariance.matrix(own)[0]
@@ -106,7 +116,9 @@ def evaluate(
         root = factor(covariance)
         root = root @ (root / np.sqrt(squared_norm(root.T))).T
         level = max(level, surface.band_level(root, df, interval))
-    estimate, error = np.where(known, [found.estimate, found.error], np.nan)
+    estimate, error = np.where(
+        known, [found.estimate * scale * damping, found.error * scale], np.nan
+    )
     return Evaluated(estimate, error, level)
 
 

@@ -1,13 +1,17 @@
 """The cross-products that a fit needs, in space linear in the length of the response."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
-from xfda.numerics.blocks import Array, Block, Totals
-from xfda.numerics.engine.design import States
+from xfda.numerics.arrays import ratio
+from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.design import Design, States
+from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.samples import Tallies, tally
 
@@ -50,9 +54,31 @@ class Products:
 
 
 @dataclass(frozen=True)
-class Gathered(Totals):
-    products: Products
+class Gathered:
+    """The products of each grouping's folds. Independent samples are one fold of one grouping."""
+
+    design: Design
+    folds: tuple[tuple[Products, ...], ...]
     tallies: Tallies
+
+    def merge(self, other: "Gathered") -> "Gathered":
+        pairs = zip(self.folds, other.folds, strict=True)
+        folds = tuple(tuple(map(Products.merge, *pair)) for pair in pairs)
+        return Gathered(self.design, folds, self.tallies.merge(other.tallies))
+
+    @cached_property
+    def products(self) -> Products:
+        return reduce(Products.merge, self.folds[0])
+
+    @property
+    def unit(self) -> Array:
+        """The mean weight of a sample."""
+        return ratio(self.products.moments.weight, self.products.moments.count, 1.0)
+
+    @cached_property
+    def problem(self) -> Problem:
+        design = self.design
+        return Problem.of(self.products.moments, design.n_covariates, design.intercept, self.unit)
 
 
 def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Array, Array, Tallies]:
@@ -63,11 +89,22 @@ def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Arr
     return rows, *tally(block, screened)
 
 
-def gather(surfaces: Surfaces, states: States, block: Block) -> Gathered:
+def gather(
+    surfaces: Surfaces, dependence: Dependence, states: States, scale: Array | None, block: Block
+) -> Gathered:
     """Integrals over windows are not smooth in t, so a model with lags keeps all the products."""
     rows, weights, tallies = training_rows(surfaces, states, block)
-    smooth = (
-        None if surfaces.lagged else surfaces.domain.weights[:, None] * surfaces.basis.functions
-    )
+    if scale is not None:
+        rows[..., -surfaces.n_times :] *= ratio(1, scale)[:, None]
+    functions = np.hstack([surfaces.basis.functions, surfaces.curve_basis.functions])
+    smooth = None if surfaces.lagged else surfaces.domain.weights[:, None] * functions
     rest = np.zeros((len(rows), surfaces.n_times, 1 + N_NEIGHBOURS))
-    return Gathered(Products(Moments.of_rows(rows, weights), rest, smooth).cut(), tallies)
+
+    def products(chosen: Array | slice) -> Products:
+        return Products(Moments.of_rows(rows[:, chosen], weights[:, chosen]), rest, smooth).cut()
+
+    folds = tuple(
+        tuple(map(products, dependence.folds(block, i) == np.arange(count)[:, None]))
+        for i, count in enumerate(dependence.n_folds)
+    )
+    return Gathered(surfaces.design, folds or ((products(slice(None)),),), tallies)

@@ -6,13 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.arrays import slices
-from xfda.numerics.bases.grid import GridBasis
+from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.design import Design, prior_of, width
 from xfda.numerics.engine.priors import Prior, TensorPrior
 from xfda.numerics.terms.integrals import Window
 from xfda.numerics.terms.protocol import Term
+
+CURVE_SCALES = (0.05, 0.1, 0.2, 0.4, 0.8)
+"""For α and θ, in fractions of the domain. A curve can afford finer ones than a surface."""
+CURVE_TOLERANCE = 1e-4
+"""A basis that stops sooner leaves ripples in a smooth curve with a steep end."""
 
 MAX_COEFFICIENTS = 1500
 """A fit stores their covariance, 18 MB in each cell, and takes seconds to tune them."""
@@ -36,6 +41,11 @@ class Surfaces:
     @cached_property
     def terms(self) -> list[Term]:
         return [term for term in self.design.terms if term.prior]
+
+    @cached_property
+    def curve_basis(self) -> GridBasis:
+        """The functions in which α and θ are smoothed."""
+        return grid_basis(self.domain, CURVE_SCALES, CURVE_TOLERANCE)
 
     @cached_property
     def v(self) -> Array:
@@ -99,7 +109,7 @@ class Surfaces:
         """ξ of (n, scores) as (n, times, rank), or as (n, 1, rank) if it is the same at all t."""
         parts = [
             term.local(own) if isinstance(term, Window) else own[:, None]
-            for term, own in self._with_scores(scores)
+            for term, own in self.by_term(scores)
         ]
         times = max(part.shape[1] for part in parts)
         return np.concatenate([np.broadcast_to(p, (len(p), times, p.shape[2])) for p in parts], 2)
@@ -107,7 +117,7 @@ class Surfaces:
     def evaluate(self, scores: Array, coefficients: Array) -> Array:
         """The terms' sum for (n, scores), under each of (k, p) coefficients: (k, n, times)."""
         total, rank = np.zeros((len(coefficients), len(scores), self.n_times)), self.v.shape[1]
-        for (term, own), columns in zip(self._with_scores(scores), self.columns, strict=True):
+        for (term, own), columns in zip(self.by_term(scores), self.columns, strict=True):
             shape = len(coefficients), (columns.stop - columns.start) // rank, rank
             gamma = coefficients[:, columns].reshape(shape)
             lagged = isinstance(term, Window)
@@ -129,6 +139,7 @@ class Surfaces:
         blocks = covariance.reshape(size, v.shape[1], size, v.shape[1])
         return np.tensordot(v[:, :, None] * v[:, None], blocks, ((1, 2), (1, 3)))
 
-    def _with_scores(self, scores: Array) -> list[tuple[Term, Array]]:
+    def by_term(self, scores: Array) -> list[tuple[Term, Array]]:
+        """Each term, with its columns of the (n, scores)."""
         columns = slices([width(term) for term in self.terms])
         return [(term, scores[:, own]) for term, own in zip(self.terms, columns, strict=True)]
