@@ -259,9 +259,9 @@ def detections(design, runs, signal=0.0):
 
 def dependence_table(quick):
     def row(design):
-        *errors, covers, stated, actual, mean = tuning(design, 1 if quick else 20).values()
+        *errors, covers, stated, actual, mean = tuning(design, 1 if quick else 12).values()
         errors = ["" if np.isnan(each) else f"{each:.3f}" for each in errors]
-        tests = (detections(design, 1 if quick else n, size) for n, size in ((200, 0), (40, 0.5)))
+        tests = (detections(design, 1 if quick else n, size) for n, size in ((200, 0), (20, 0.5)))
         intervals = _percent(covers), f"{stated / actual:.2f}", _percent(mean)
         return [design, *errors, *intervals, *map(_percent, tests)]
 

@@ -1,8 +1,8 @@
 """From the samples to each cell's surfaces, for a response of any scale along t.
 
 A smooth surface cannot follow a response that is nearly constant at some points and lively beside
-them. Such a cell is fitted again with the response in units of its own standard deviation at each
-t, and the better fit is kept. Where that is still worse than no surface, the surface is damped.
+them. Where it does more harm than good, it is damped. If that is much of the domain, the cell is
+also fitted with the response in units of its standard deviation at each t, and the better is kept.
 """
 
 from dataclasses import dataclass, replace
@@ -26,7 +26,10 @@ from xfda.numerics.moments import CENTRING_ERROR
 from xfda.numerics.records import select
 
 FALSE_ALARMS = 0.05
-"""At most this share of cells with independent samples and a smooth β are taken for uneven."""
+"""The most that white noise gives of a cell being taken for uneven."""
+
+FEW_POINTS = 0.05
+"""Of the domain. Less than a basis function spans has too little pull to call for another fit."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,17 @@ class Cell:
 
     @property
     def fails(self) -> bool:
-        """Whether the surfaces do harm at some t, and are too large there beyond chance."""
+        """Whether the surfaces do harm at some t, by more than the errors' white part explains.
+
+        Only against that part does a smooth surface know better than the point's own samples.
+        """
         slope, size, df = self._calibration, (self._fitted**2).sum(0), self.fit.df
+        squares, lagged, _ = (near_products(self.response - slope * self._fitted) + self.rest).T
+        # Half the squared step from the point before; the first has none, and keeps its squares.
+        steps = np.append(np.inf, (squares[1:] + squares[:-1]) / 2 - lagged[1:])
+        variance = np.minimum(steps, squares) / df
         harmed = (slope < 0.5) & (self.fit.equations.weights > 0)
         level = scipy.special.stdtrit(df, FALSE_ALARMS / len(slope))
-        variance = (self.total - slope**2 * size) / df
         return bool((harmed & ((1 - slope) ** 2 * size > level**2 * variance)).any())
 
     @cached_property
@@ -101,9 +110,9 @@ class Fitter:
         means = states[-1].mean_curve
         weights = self.surfaces.domain.weights * ~np.isnan(means)
         cells = [self._cell(found, i, weights[i], np.ones(means.shape[1])) for i in which]
-        (failed,) = np.nonzero([each.fails for each in cells])
-        for i in failed:
-            cells[i] = replace(cells[i], uneven=True)
+        cells = [replace(each, uneven=True) if each.fails else each for each in cells]
+        damped = np.vecdot([each.damping < 1 for each in cells], weights[which])
+        (failed,) = np.nonzero(damped > FEW_POINTS)
         if not len(failed) or self.surfaces.stationary:
             return cells
 

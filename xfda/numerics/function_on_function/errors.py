@@ -150,7 +150,7 @@ def errors_of(
         contrasts = np.tile(np.eye(size + probes.shape[2]), (len(fits), 1, 1, 1))
         contrasts[..., :size, :size] = basis.mT
         scores, summarise = partial(_scores, fitted, probes), partial(_summarise, fitted)
-        scoring = Scoring(scores, contrasts, size, summarise)
+        scoring = Scoring(scores, contrasts, contrasts.shape[-1], summarise)
         found = sandwich(samples, scoring, dependence, noise[..., 0], df[:, None])
         meat, near, fixed = found.own.matrix, found.own.near, found.meat[..., :size, :size]
         near[..., 0] += np.vecdot(basis @ found.unseen[..., :size, :size], basis).mT
@@ -185,11 +185,11 @@ def _across_runs(fit: CellFit, length: float) -> float:
 
 
 def _probes(equations: Equations, count: int) -> Array:
-    """(scores, k): this many principal directions of each term, each of sum of squares 1."""
+    """(scores, k): this many principal directions of each term, too short to give leverage."""
     scores, found = equations.scores[None], []
     for _, span in equations.surfaces.by_term(np.eye(scores.shape[2])) if count else ():
         own = leading(scores, span, np.zeros((1, len(span), 0)), np.array([count]))[0]
-        found.append(np.pad(own, ((0, 0), (0, count - own.shape[1]))))
+        found.append(np.pad(1e-5 * own, ((0, 0), (0, count - own.shape[1]))))
     return np.hstack([np.zeros((scores.shape[2], 0)), *found])
 
 

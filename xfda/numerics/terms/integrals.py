@@ -20,7 +20,7 @@ from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import Curves
 from xfda.numerics.terms.protocol import CurveState, CurveTerm
 
-SURFACE_SCALES = (0.07, 0.3, 1.2)
+SURFACE_SCALES = (0.07, 0.2, 0.5)
 """In fractions of a side. The finest takes 15 functions, and a surface their square."""
 STATIONARY_SCALES = (0.025, 0.08, 0.3, 1.5)
 
