@@ -218,7 +218,8 @@ class FunctionOnFunction(Regression):
             return evaluated(self, number, "slope", (Along(lags),), per, at, interval, scale)
         axes = Along(response), Along(grid, _slope_dim(grid, response))
         found = evaluated(self, number, "slope", axes, per, None, interval, scale)
-        return xr.Dataset({k: v.transpose(..., axes[1].dim, axes[0].dim) for k, v in found.items()})
+        order = ..., axes[1].dim, axes[0].dim
+        return xr.Dataset({k: found.variables[k].transpose(*order) for k in found}, found.coords)
 
     def slope_rows(self) -> list[xr.Dataset]:
         """Over the part of each surface that is estimated."""

@@ -26,7 +26,7 @@ def test_only_noise_is_smoothed_away(shape):
     rng = np.random.default_rng(0)
     truth = (
         np.sin(4 * T)
-        + {"smooth": 0, "spike": 3 * (T == T[20]), "jagged": np.cos(999 * T**2)}[shape]
+        + {"smooth": 0, "spike": 3 * (T[20] == T), "jagged": np.cos(999 * T**2)}[shape]
     )
     z = normal(rng, sample=60).rename("z")
     y = truth * (1 + z) + normal(rng, replicate=4, sample=60, time=48)
@@ -75,7 +75,7 @@ def test_a_covariate_that_tells_two_clusters_apart_has_no_error():
     assert fit.coef_se.sel(term="z").isnull().all()
 
 
-@pytest.mark.parametrize("scale", [xr.where(T == T[20], 0.005, 1), 1e-4**T], ids=["point", "trend"])
+@pytest.mark.parametrize("scale", [xr.where(T[20] == T, 0.005, 1), 1e-4**T], ids=["point", "trend"])
 def test_every_point_is_fitted_whatever_its_scale(scale):
     rng = np.random.default_rng(0)
     x = few_points(rng, sample=60)
