@@ -91,7 +91,9 @@ def panel(replicates, counties=190):
         data["season"] = data.year.astype(str)
         data["noise"] = data.y - (data.temperature * data.beta).integrate("day")
         options = {"covariates": "season", "sample_dims": ["county", "year"], "cluster": "year"}
-        fit, null = (data.fda.plfm(y, "temperature", **options) for y in ("y", "noise"))
+        # The years' own effects get no error, and a warning that says so.
+        with caught_warnings():
+            fit, null = (data.fda.plfm(y, "temperature", **options) for y in ("y", "noise"))
         return [
             1000 * rms(fit.fda.slope().slope - data.beta).item(),
             100 * covers(fit.fda.confint("slope", simultaneous=True), data.beta).all().item(),
@@ -191,7 +193,7 @@ def level_seen_once_in_curves(replicates):
         last = {"term": [term for term in fit.term.values if "level" in term][-1]}
         figures |= {
             f"{name}: stated error": fit.coef_se.sel(last).median(),
-            f"{name}: true error": rms(fit.coef.sel(last)),
+            f"{name}: true error": rms(fit.get("coef_debiased", fit.coef).sel(last)),
             f"{name}: size %": percent(excludes_zero(fit.fda.confint().sel(last))),
         }
     return figures

@@ -134,10 +134,14 @@ def test_quantiles_cover_their_levels_and_do_not_cross():
 
 
 @pytest.mark.parametrize("level", [0.02, 0.1, 0.5, 0.9])
-def test_quantile_fits_converge_on_real_spectra(level):
+def test_quantile_fits_keep_their_level_on_new_real_spectra(level):
     meat = xfda.datasets.load_tecator()
-    fit = meat.fda.plafm("fat", "absorbance", quantile=level)
-    assert (fit.fda.residuals(meat) < 0).mean() == pytest.approx(level, abs=0.06)
+    halves = meat.isel(sample=slice(0, None, 2)), meat.isel(sample=slice(1, None, 2))
+    residuals = [
+        train.fda.plafm("fat", "absorbance", quantile=level).fda.residuals(new)
+        for train, new in (halves, halves[::-1])
+    ]
+    assert (np.concatenate(residuals) < 0).mean() == pytest.approx(level, abs=0.06)
 
 
 def test_quantiles_follow_the_units_of_the_response_and_resist_outliers():

@@ -91,9 +91,10 @@ def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
 
 def test_pooled_sample_dims_equal_stacked_ones(model):
     data = curves(20, cells=3)
-    pooled = model(data, sample_dims=["lat", "sample"])
+    # By default, two dims are a panel and one is not.
+    pooled = model(data, sample_dims=["lat", "sample"], se="model")
     stacked = data.stack(both=["sample", "lat"])
-    fit = model(stacked, sample_dims="both")
+    fit = model(stacked, sample_dims="both", se="model")
     assert_same_fit(fit, pooled)
     assert_same(fit.fda.predict(stacked).unstack("both"), pooled.fda.predict(data))
 

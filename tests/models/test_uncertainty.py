@@ -114,21 +114,23 @@ def test_the_only_sample_of_a_level_gets_no_tight_error():
         assert (fit.coef_se.sel(term="rare") > 0.9 * fit.sigma).all()
 
 
-@pytest.fixture(scope="module")
-def skewed():
+def skewed_curves(replicates):
     rng = np.random.default_rng(0)
-    data = calibration.as_replicates(curves(100 * 200, 10), 100)
+    data = calibration.as_replicates(curves(replicates * 200, 10), replicates)
     data["x"] = np.exp(data.x)
-    return additive(data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape)))
+    return data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape))
 
 
-def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves(skewed):
+def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves():
+    skewed = additive(skewed_curves(100))
     assert_uniform(skewed.p_effect, 0.1)
-    assert (skewed.p_nonlinear < 0.05).mean() < 0.115
+    assert (skewed.p_nonlinear < 0.05).mean() < 0.08
 
 
-def test_the_p_value_for_nonlinearity_is_uniform_with_skewed_curves(skewed):
-    assert_uniform(skewed.p_nonlinear, 0.1)
+def test_nonlinearity_is_found_when_noise_grows_with_skewed_curves():
+    data = skewed_curves(20)
+    fit = additive(data.assign(y=data.y + 3 * np.log(data.x).mean("t")))
+    assert (fit.p_nonlinear < 0.05).mean() > 0.7
 
 
 @pytest.fixture(scope="module")

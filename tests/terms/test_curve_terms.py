@@ -184,10 +184,17 @@ def test_a_slope_per_unit_is_recovered_with_its_error():
     monte_carlo.assert_calibrated(fit.fda.confint("slope"), truth, slack=0.2)
 
 
-def test_a_number_far_from_zero_gets_a_warning():
+def test_the_origin_of_a_number_changes_only_the_effect_at_zero():
     data = sample()
-    with pytest.warns(UserWarning, match=r"by='year' lies far from 0.*such as 2000"):
-        plfm(data.assign(year=2000 + data.dose), by="year")
+    near, far = (plfm(data.assign(year=origin + data.dose), by="year") for origin in (0, 2000))
+    at_zero, per_unit = near.fda.slope().slope
+    np.testing.assert_allclose(far.fda.slope().slope, [at_zero - 2000 * per_unit, per_unit], 1e-5)
+    np.testing.assert_allclose(far.fda.slope().slope_se[1], near.fda.slope().slope_se[1], 1e-5)
+    np.testing.assert_allclose(
+        far.fda.predict(data.assign(year=2000 + data.dose)),
+        near.fda.predict(data.assign(year=data.dose)),
+        atol=1e-6,
+    )
 
 
 def test_departures_shrink_when_there_are_none():

@@ -19,6 +19,10 @@ from xfda.numerics.search import minimise
 N_PROBES = 10
 """The directions in which the noise is measured. With ten folds they give it to about 15%."""
 
+TILT = 0.02
+"""A preference for larger penalties, far too slight to outweigh any evidence. Where the error no
+longer changes, it keeps the choice from running down to where rounding decides the fit."""
+
 LARGEST_SCAN = 400
 """Each penalty takes a solve for each fold. Past this size, GCV chooses the one to try."""
 
@@ -69,9 +73,11 @@ class Holdout:
         path = self.path(spectrum)
 
         def score(grid: Array) -> Array:
-            return spectrum.held_out_score(grid, squared_norm(path.residuals(np.exp(grid))))
+            errors = squared_norm(path.residuals(np.exp(grid)))
+            return spectrum.held_out_score(grid, errors) - TILT * grid
 
         # The error of a few folds is too rough a curve to be worth a fine search.
+        # Those counts step by a factor of 3 and of 14.
         count, zooms = (33, 1) if self.rows.shape[2] == 1 else (15, 0)
         return np.exp(minimise(score, spectrum.log_penalties(count), zooms))
 
@@ -104,6 +110,7 @@ class Holdout:
         """For penalties from `least` up, under which most directions may have no part."""
         assert self.rows is not None
         problem, values = self.problem, spectrum.values
+        # What lies below is rounding, or has a leverage under 1e-7.
         floor = 1e-15 * values[:, :1] if least is None else 1e-7 * least[:, None]
         count = int((values > floor).sum(-1).max())
         fixed = on_raw_columns(

@@ -27,6 +27,8 @@ CONVERGED = 3e-4
 """Root mean square steps in the linear predictor. The error after a Newton step is its square."""
 MAX_HALVINGS = 10
 """A thousandth of a step that still does harm is lost in rounding, and is taken."""
+TUNING_SLACK = 0.1
+"""While the prior or the loss still changes, only a rise in the deviance by this share counts."""
 CANCELLED = 1e-8
 """The share of a sum of squares below which half the digits of what is left are rounding."""
 SEPARATED = 1e7
@@ -100,10 +102,7 @@ def _refined(working: WorkingProblem) -> tuple[WorkingProblem, Array]:
 
 @dataclass(frozen=True)
 class _Point:
-    """Coefficients, and their `penalty_gradient`.
-
-    Both are linear along a step, so the objective is known exactly wherever the step is cut.
-    """
+    """Coefficients, and their `penalty_gradient`. Both are linear along a step."""
 
     coefficients: Array
     penalty_gradient: Array
@@ -114,54 +113,53 @@ class _Point:
         unpenalised = coefficients.shape[1] - gradient.shape[1]
         return cls(coefficients, np.pad(gradient, ((0, 0), (unpenalised, 0))))
 
-    @property
-    def penalty(self) -> Array:
-        return np.vecdot(self.coefficients, self.penalty_gradient)
-
     def towards(self, other: "_Point", share: Array) -> "_Point":
         """Each cell's `share` of the way."""
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return _Point(*((1 - share[:, None]) * a + share[:, None] * b for a, b in pairs))
 
+    def penalty_saved(self, target: "_Point") -> Array:
+        """How much less the target's penalty γ′Qγ is than this point's, under the target's Q.
+
+        For a step δ it is δ′Qδ − 2δ′Qγ. The first part is exact if the prior has not changed.
+        """
+        step, gradient = target.coefficients - self.coefficients, target.penalty_gradient
+        squared = np.maximum(np.vecdot(step, gradient - self.penalty_gradient), 0)
+        return squared - 2 * np.vecdot(step, gradient)
+
 
 @dataclass(frozen=True)
 class _Path:
-    """Where each cell stands, and the last point it accepted. A step that does harm is halved."""
+    """Where each cell stands, and the last point it accepted, with that point's `deviance`.
+
+    A step is halved if the deviance rises by more than the penalty that it has `saved`.
+    """
 
     point: _Point
     accepted: _Point
-    ceiling: Array
+    deviance: Array
+    saved: Array
     halvings: Array
-    comparable: Array
-    held: Array
 
     @classmethod
     def starting_at(cls, solution: Solution) -> "_Path":
         point, zeros = _Point.of(solution), np.zeros(len(solution.penalty))
-        return cls(point, point, zeros + np.inf, zeros, zeros > 0, zeros > 0)
+        return cls(point, point, zeros + np.inf, zeros, zeros)
 
     def overshot(self, deviance: Array) -> Array:
-        return (deviance + self.point.penalty > self.ceiling) & (self.halvings < MAX_HALVINGS)
+        harm = deviance > self.deviance + self.saved / 2**self.halvings
+        return harm & (self.halvings < MAX_HALVINGS)
 
-    def advance(
-        self, solution: Solution, deviance: Array, length: Array, held: Array, done: Array
-    ) -> "_Path":
-        """`length` is the step's, squared, in the deviance's own curvature."""
+    def advance(self, solution: Solution, deviance: Array, held: Array, done: Array) -> "_Path":
         back, target = self.overshot(deviance), _Point.of(solution)
-        objective = deviance + self.point.penalty
-        # Until a whole step is taken under the final penalty, only a clear rise counts.
-        comparable = held & self.held & (self.comparable | (~back & (self.halvings == 0)))
-        # Under a new prior the best fit may be worse, by about that length.
-        lenient = 0.1 * abs(objective) + target.penalty + 2 * length * ~self.held
-        slack = np.where(comparable, 1e-7 * abs(objective), lenient)
+        slack = np.where(held, 1e-7, TUNING_SLACK) * abs(deviance)
         halved = self.point.towards(self.accepted, back / 2)
         return _Path(
             halved.towards(target, 1.0 * (~back & ~done)),
             self.point.towards(self.accepted, 1.0 * back),
-            np.where(back, self.ceiling, objective + slack),
+            np.where(back, self.deviance, deviance + slack),
+            np.where(back, self.saved, self.point.penalty_saved(target) * ~done),
             np.where(back, self.halvings + 1, 0),
-            comparable,
-            held,
         )
 
 
@@ -175,12 +173,13 @@ def _iterate(
     dispersion, effect, done = ones, first.design_effect, np.zeros(len(count), bool)
     # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
-    controls = Controls(~held, 0.02 * ones, family.loss(np.sqrt(first.dispersion)))
+    held_out = np.sqrt(first.dispersion * ratio(count, first.df_residual, 1.0))
+    controls = Controls(~held, 0.02 * ones, family.loss(held_out))
 
     for number in range(MAX_STEPS):
         training = replace(training, coefficients=path.point.coefficients, controls=controls)
         step = samples.reduce(training.step)
-        deviance = step.deviance / unit
+        deviance, edf = step.deviance / unit, count - solution.df_residual
         if not tuning.known_dispersion:
             pearson = ratio(step.pearson * count, step.exposure * solution.df_residual, 1.0)
             dispersion = np.where(done, dispersion, pearson + 1e-200)
@@ -213,7 +212,7 @@ def _iterate(
             *(ratio(s, step.weight) for s in vars(step.own).values())
         )
         frozen = overshot | (status != Status.OK) | (number >= MAX_STEPS // 2)
-        progress = Progress(means, count, count - solution.df_residual, moved, held, frozen)
+        progress = Progress(means, count, edf, moved, held, frozen)
         loss, changing = controls.loss.adapted(progress)
         # Under the smallest penalties, rounding in the solver keeps the steps from vanishing.
         limit = CONVERGED if number < MAX_STEPS // 2 else SETTLED / 5
@@ -221,11 +220,7 @@ def _iterate(
         # A cell that is done stays where it is, so that it does not depend on its neighbours.
         if (done := converged | (status != Status.OK)).all():
             break
-        length = np.maximum(
-            moved**2 * step.moments.weight, drift**2 * first_moments.weight * family.separable
-        )
-        length *= controls.loss.scale**2 / unit
-        path = path.advance(solution, deviance, length, held & ~changing, done)
+        path = path.advance(solution, deviance, held & ~changing, done)
         deadline = np.where(changing, np.maximum(number + TUNING_STEPS // 2, deadline), deadline)
         damping = controls.damping * np.where(overshot, 2, np.where(held & ~done, 0.3, 1))
         held = (held | ((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing

@@ -46,6 +46,11 @@ class WorkingProblem:
         problem = Problem.of(step.moments, design.n_covariates, design.intercept, unit)
         return cls(samples, training, step, unit, problem)
 
+    @property
+    def precision(self) -> Array:
+        """A sample's mean working weight."""
+        return ratio(self.step.moments.weight, self.unit * self.step.moments.count, 1.0)
+
     def holdout(self, fit: Solution) -> Holdout:
         """Of several groupings, each cell takes the one in which this fit finds the most noise."""
         if self.step.folds:
@@ -74,11 +79,13 @@ class Rivals:
     """What a stack's rivals add to its prior's variances, and the `share` that they take.
 
     Both are 0 unless that is most: a mean of priors is as rough as the roughest, where a mean of
-    fits is not.
+    fits is not. `noise` is the variance of a held-out working response. Later steps assume no less,
+    or a rival that nearly interpolates would shrink the noise, and so come nearer still.
     """
 
     variances: Array
     share: Array
+    noise: Array
 
 
 @dataclass(frozen=True)
@@ -161,10 +168,10 @@ class Tuning:
                 else tuned
             )
         elif start.rivals is not None and noise is not None:
-            weights = first.weights * (1 - start.rivals.share[:, None])
-            tuned = Tuned.of(
-                self._under(working, weights + start.rivals.variances / noise[:, None]), effect
-            )
+            kept = start.rivals
+            added = kept.variances / np.maximum(noise, kept.noise * working.precision)[:, None]
+            weights = first.weights * (1 - kept.share[:, None]) + added
+            tuned = Tuned.of(self._under(working, weights), effect)
         if isinstance(self.lam, str):
             return tuned
         spectrum, penalty = tuned.solution.spectrum, self.lam * count
@@ -264,13 +271,14 @@ class Tuning:
         problem, weights = working.problem, mean([fit.weights for fit in fits])
         left = problem.response - np.matvec(problem.features, mean([f.penalised for f in fits]))
         added = np.maximum(weights - share[0, :, None] * fits[0].weights, 0) * noise[:, None]
+        most = share[0] < 0.5
         return Tuned(
             self._under(working, weights),
             mean([coefficients_of(fit) for fit in fits]),
             squared_norm(left),
             mean([fit.df_residual for fit in fits]),
             effect,
-            Rivals(added * (share[0, :, None] < 0.5), (1 - share[0]) * (share[0] < 0.5)),
+            Rivals(added * most[:, None], (1 - share[0]) * most, noise / working.precision),
         )
 
     def _under(self, working: WorkingProblem, weights: Array) -> Solution:

@@ -136,7 +136,7 @@ class Family(ABC):
         """Each sample's η and loss for the first pass, when there are no coefficients yet."""
 
     def loss(self, sigma: Array) -> Loss:
-        """The loss of the first step, given the first pass's residual standard deviation."""
+        """The loss of the first step, given the size of the first pass's errors on new samples."""
         return Loss(np.ones_like(sigma))
 
     @abstractmethod

@@ -54,7 +54,10 @@ class SmoothedLoss(Loss):
         means, n, edf = progress.means, np.maximum(progress.count, 2), np.abs(progress.edf)
         # Outliers do not inflate the geometric mean, but ties send it to zero.
         sigma = np.maximum(GEOMETRIC_TO_SIGMA * np.exp(means.log_size), means.size / 100) + 1e-100
-        target = LOGISTIC_SCALE * sigma * ((edf + np.log(n)) / n) ** 0.4
+        # Errors on new samples are larger. By its residuals alone, a fit that nearly interpolates
+        # would narrow h to nothing, and every quantile would be the mean.
+        held_out = sigma * n / np.maximum(n - edf, 1e-3)
+        target = LOGISTIC_SCALE * held_out * ((edf + np.log(n)) / n) ** 0.4
         # A miss of under a percentage point, under the level's own sampling error, or by half of
         # the edf samples that an exact fit passes through, is none.
         allowed = 0.006 + 0.3 / np.sqrt(n) + edf / (2 * n)
