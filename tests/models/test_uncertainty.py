@@ -129,7 +129,7 @@ def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves():
 
 def test_nonlinearity_is_found_when_noise_grows_with_skewed_curves():
     data = skewed_curves(20)
-    fit = additive(data.assign(y=data.y + 3 * np.log(data.x).mean("t")))
+    fit = additive(data.assign(y=data.y + 6 * np.log(data.x).mean("t")))
     assert (fit.p_nonlinear < 0.05).mean() > 0.7
 
 

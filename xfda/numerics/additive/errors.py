@@ -5,9 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
+from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Samples
-from xfda.numerics.engine.coefficients import Whitening, lifted, on_raw_columns, project
+from xfda.numerics.engine.coefficients import (
+    Whitening,
+    coefficients_of,
+    lifted,
+    on_raw_columns,
+    project,
+)
 from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.passes import Training
@@ -46,11 +52,12 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
         coef_df, test_df = np.repeat(df[:, None], n_reported, axis=1), None
         mean_df, count = df, fit.count
     else:
-        columns = [basis, lifted(problem, directions), training.coefficients[..., None]]
+        fits = np.stack([training.coefficients, training.whole(coefficients_of(solution))], axis=2)
+        columns = np.concatenate([basis, lifted(problem, directions), fits], axis=2)
         contrasts = np.zeros((len(df), size + tested.shape[2], n_reported + tested.shape[2]))
         contrasts[:, :size, :n_reported] = (reported @ basis).mT
         contrasts[:, size:, n_reported:] = np.eye(tested.shape[2])
-        scores = partial(_scores, training, fit.unit, np.concatenate(columns, axis=2))
+        scores = partial(_scores, training, fit.unit, columns, size)
         found = sandwich(samples, Scoring(scores, contrasts, size), dependence, fit.dispersion, df)
         coef_df, test_df = np.split(found.contrast_df, [n_reported], axis=1)
         meat, mean_df, count = found.meat, found.df, found.n_clusters
@@ -87,13 +94,19 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     return Errors(covariance, coef_df, mean_df, count, p)
 
 
-def _scores(training: Training, unit: Array, columns: Array, block: Block) -> Scores:
-    """The last of the `columns` is the coefficients."""
+def _scores(training: Training, unit: Array, columns: Array, size: int, block: Block) -> Scores:
+    """The first `size` columns give the leverage. The last two are the fit and the plausible fit.
+
+    The leverage is the plausible fit's. Where it is near 1, correcting any other fit's residual
+    would blow it up, so the residual passes from the one's to the other's as the leverage rises.
+    The fourth power kept tests at their level on lognormal curves with noise in proportion.
+    """
     work = training.working(block)
     roots, projected = np.sqrt(work.weights / unit[:, None]), project(work.rows, columns)
-    residuals = roots * (work.rows[..., -1] - projected[..., -1])
     projected *= roots[..., None]
-    return Scores(projected[..., :-1], residuals, roots)
+    fitted, plausible = projected[..., -2], projected[..., -1]
+    fitted = fitted + squared_norm(projected[..., :size]) ** 4 * (plausible - fitted)
+    return Scores(projected[..., :-2], roots * work.rows[..., -1] - fitted, roots)
 
 
 def _test_directions(design: Design, problem: Problem) -> Array:

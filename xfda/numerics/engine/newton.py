@@ -62,11 +62,11 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     assert step.description is not None
     count = step.moments.count
     unit = ratio(step.weight, count, 1.0)
-    working, known = _refined(WorkingProblem.of(samples, training, step, unit))
+    working = _refined(WorkingProblem.of(samples, training, step, unit))
     tuned = tuning.solve(working, np.ones(len(count)) if tuning.known_dispersion else None)
-    coefficients = tuned.coefficients + np.pad(known, ((0, 0), (0, training.design.prior.size)))
+    training = working.training
     first = Estimate(
-        training=replace(training, coefficients=coefficients),
+        training=replace(training, coefficients=training.whole(tuned.coefficients)),
         solution=tuned.solution,
         plausible=tuned.solution,
         design_effect=tuned.design_effect,
@@ -84,20 +84,20 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
     return _iterate(samples, first, tuning, tuned, step.moments)
 
 
-def _refined(working: WorkingProblem) -> tuple[WorkingProblem, Array]:
+def _refined(working: WorkingProblem) -> WorkingProblem:
     """Where covariates explain nearly all, cross-products lose what they leave to rounding.
 
-    A second pass then works on their residuals. Also returns the coefficients taken out.
+    A second pass then works on their residuals.
     """
     problem, training = working.problem, working.training
     total = working.step.moments.cross[:, -1, -1] / working.unit
     lost = (squared_norm(problem.response) < CANCELLED * total) & training.family.least_squares
+    if not lost.any():
+        return working
     known = on_raw_columns(problem, problem.loadings[..., -1:])[..., 0] * lost[:, None]
-    if lost.any():
-        training = replace(training, known=known)
-        step = working.samples.reduce(training.step)
-        working = WorkingProblem.of(working.samples, training, step, working.unit)
-    return working, known
+    training = replace(training, known=known)
+    step = working.samples.reduce(training.step)
+    return WorkingProblem.of(working.samples, training, step, working.unit)
 
 
 @dataclass(frozen=True)

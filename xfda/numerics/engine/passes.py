@@ -75,6 +75,12 @@ class Training:
     coefficients: Array | None = None
     controls: Controls | None = None
 
+    def whole(self, coefficients: Array) -> Array:
+        """Those of a fit to the first pass's response, with the `known` ones put back."""
+        if self.known is None:
+            return coefficients
+        return coefficients + np.pad(self.known, ((0, 0), (0, self.design.prior.size)))
+
     def working(self, block: Block) -> Working:
         design, family, first = self.design, self.family, self.coefficients is None
         screened = design.screen(block, self.states)
