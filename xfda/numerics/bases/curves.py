@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -127,6 +127,7 @@ class CurveBasis:
             *(np.moveaxis(s, 0, -1) * shared.mT for s in (functions, clipped)),
         )
 
+    @cached_property
     def spans(self) -> tuple[Array, Array]:
         """Factors of smooth priors for the linear effects, and for the nonlinear ones."""
         first, last = self.parts[0], self.parts[-1]
@@ -164,6 +165,16 @@ def curve_basis(
 
     With `centred`, an intercept absorbs functions of t alone.
     """
+    points = domain.points.astype(float).tobytes()
+    return _built(kernel, points, domain.periodic, name, centred, value_range)
+
+
+@lru_cache(maxsize=4)
+def _built(
+    kernel: Kernel, points: bytes, periodic: bool, name: str, centred: bool, value_range: float
+) -> CurveBasis:
+    """A basis and its priors' factors take a fifth of a small fit, and loops refit one grid."""
+    domain = Domain(np.frombuffer(points), periodic)
     scale = None if kernel is None else kernel.grid_scale
 
     def on_grid(ladder: tuple[float, ...]) -> GridBasis:

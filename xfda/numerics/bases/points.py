@@ -1,7 +1,6 @@
 """A coefficient for each grid point, so that a slope can be as fine as the grid and the data."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -53,7 +52,7 @@ class PointBasis:
     def rank(self) -> int:
         return len(self.starts)
 
-    @cached_property
+    @property
     def functions(self) -> Array:
         return np.repeat(np.eye(self.rank), np.diff(self.starts, append=self.n_points), axis=0)
 

@@ -17,6 +17,11 @@ def factor(covariance: Array) -> Array:
     return (vectors[:, keep] * np.sqrt(values[keep]))[:, ::-1]
 
 
+def _flat_product(rows: Array, matrix: Array) -> Array:
+    """One product for all cells, which BLAS does faster than one for each."""
+    return (rows.reshape(-1, len(matrix)) @ matrix).reshape(*rows.shape[:2], -1)
+
+
 @dataclass(frozen=True)
 class TensorPrior:
     """The candidates outer[i] ⊗ inner[j] for a block of coefficients laid out (outer, inner)."""
@@ -59,6 +64,8 @@ class TensorPrior:
         cells, n, _ = rows.shape
         blocks = rows.reshape(cells, n, self.outer.shape[-1], self.width)
         weights = weights.reshape(cells, len(self.outer), -1)
+        if self.outer.size == 1:
+            return self._inner_times(rows, weights[:, 0] * self.outer.item())
         total = sum(
             self._inner_times((outer @ blocks).reshape(cells, -1, self.width), weights[:, i])
             for i, outer in enumerate(self.outer)
@@ -69,7 +76,12 @@ class TensorPrior:
         """R L_j, where L_j L_j′ is each active candidate."""
         cells, n, _ = rows.shape
         height, active = self.outer.shape[-1], active.reshape(len(self.outer), -1)
-        flat = rows.reshape(-1, self.width)
+        flat = rows.reshape(-1, self.width) if active.any() else rows
+        if self.outer.size == 1:
+            root = np.sqrt(self.outer.item())
+            for j in np.flatnonzero(active).tolist():
+                yield root * self._halved(flat, j).reshape(cells, n, -1)
+            return
         halves = {
             j: np.ascontiguousarray(self._halved(flat, j).reshape(cells * n, height, -1).mT)
             for j in np.flatnonzero(active.any(0)).tolist()
@@ -114,13 +126,16 @@ class PointPrior(TensorPrior):
     def reached(self, rows: Array, active: Array) -> Array:
         if active.reshape(len(self.outer), -1)[:, -2:].any() or not active.any():
             return super().reached(rows, active)
-        return (rows.reshape(-1, self.width) @ self.functions).reshape(*rows.shape[:2], -1)
+        return _flat_product(rows, self.functions)
 
     def _inner_times(self, rows: Array, weights: Array) -> Array:
-        total = super()._inner_times(rows @ self.functions, weights[:, :-2]) @ self.functions.T
-        if weights[:, -2:].any():
-            total += (rows @ self.fine * weights[:, -2, None, None]) @ self.fine.T
-            total += rows * self.white * weights[:, -1, None, None]
+        total = rows * (self.white * weights[:, -1, None, None])
+        if weights[:, :-2].any():
+            smooth = super()._inner_times(_flat_product(rows, self.functions), weights[:, :-2])
+            total += _flat_product(smooth, self.functions.T)
+        if weights[:, -2].any():
+            fine = _flat_product(rows, self.fine) * weights[:, -2, None, None]
+            total += _flat_product(fine, self.fine.T)
         return total
 
     def _halved(self, rows: Array, j: int) -> Array:

@@ -77,18 +77,6 @@ class CellFit:
         return root - root @ self.equations.gram @ self.influence.T
 
 
-def _plausible_penalty(spectrum: Spectrum) -> float:
-    """The penalty's posterior median, under a flat prior on the size of β.
-
-    It is close to REML's choice if there is a clear effect. If there is none, REML shrinks β to
-    zero, and errors from that penalty would claim to know that β is zero.
-    """
-    grid = spectrum.log_penalties(201)
-    score = (spectrum.score("reml", grid, UNIT_VARIANCE) + grid)[0]
-    density = np.exp((score.min() - score) / 2)
-    return float(np.exp(np.interp(density.sum() / 2, density.cumsum() - density / 2, grid[0])))
-
-
 def criterion_for(lam: float | str) -> Criterion:
     return "gcv" if lam == "gcv" else "reml"
 
@@ -133,7 +121,7 @@ def _tuned(noise: Noise, lam: float | str) -> CellFit:
         solution = spectrum.solve(np.array([lam]))
     influence = _influence(solution, root)
     residuals = equations.residuals(solution.penalised[0])
-    plausible = _plausible_penalty(spectrum) if isinstance(lam, str) else lam
+    plausible = float(spectrum.plausible_penalty(UNIT_VARIANCE)[0]) if isinstance(lam, str) else lam
     left = max(df - noise.spent(influence), 1)
     return CellFit(equations, solution, matrix, influence, residuals, left, plausible)
 

@@ -98,7 +98,7 @@ class Functional(CurveTerm):
         return replace(self, basis=basis)
 
     def spans(self) -> tuple[Array, Array]:
-        return self.basis.spans()
+        return self.basis.spans
 
     def read(self, values: Sequence[Array]) -> Curves:
         curves = values[0]
