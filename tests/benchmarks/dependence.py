@@ -352,16 +352,19 @@ def huge_covariate(replicates):
     data = independent_samples(rng, 0.1, replicate=replicates, sample=1000)
     data["z"] = normal(rng, replicate=replicates, sample=1000)
     data["y"] = data.y + 1e7 * data.z
-    figures = {}
-    for model in (xfda.plfm, xfda.plafm):
-        with caught_warnings():
-            fit = model(data.y, data.x, covariates=data.z, sample_dims="sample")
-        figures |= {
-            f"{model.__name__}: least sigma": fit.sigma.min(),
-            f"{model.__name__}: greatest sigma": fit.sigma.max(),
-            f"{model.__name__}: refused %": percent(fit.status != 0),
-        }
-    return figures
+    curve = 1e7 * data.z + 0.1 * normal(rng, **data.x.sizes)
+    data["u"], data["v"] = curve + data.x, curve + data.expected * np.cos(data.t)
+    on_grid = {"dim": "t", "sample_dims": "sample"}
+    fits = {
+        "plfm": data.fda.plfm("y", "x", covariates="z", sample_dims="sample"),
+        "plafm": data.fda.plafm("y", "x", covariates="z", sample_dims="sample"),
+        "concurrent": data.fda.concurrent_ridge("u", ["x", "z"], **on_grid),
+        "curve on curve": data.fda.function_on_function("v", "x", covariates="z", **on_grid),
+    }
+    return {
+        f"{name}: sigma's worst error %": 100 * abs(fit.sigma / 0.1 - 1).max(skipna=False)
+        for name, fit in fits.items()
+    }
 
 
 def constant_point(latitudes):

@@ -129,6 +129,13 @@ class Totals:
         return type(self)(*(_merged(mine, theirs) for mine, theirs in pairs))
 
 
+@dataclass(frozen=True)
+class Squares(Totals):
+    """Sums of squared errors."""
+
+    squares: Array
+
+
 def _merged(mine: Any, theirs: Any) -> Any:
     if isinstance(mine, tuple):
         return tuple(_merged(*pair) for pair in zip(mine, theirs, strict=True))

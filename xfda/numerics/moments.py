@@ -14,6 +14,9 @@ from xfda.numerics.screening.gaps import has_gaps
 CENTRING_ERROR = 1e-13
 """Centring a constant leaves errors up to this share of it, which must not pass for variation."""
 
+CANCELLED = 1e-8
+"""The share of a sum of squares below which half the digits of what is left are rounding."""
+
 
 @dataclass(frozen=True)
 class Moments:

@@ -1,15 +1,16 @@
 """A block's predictors and response, as columns over (cells, samples, points)."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from xfda.numerics.arrays import FEW_COLUMNS, ratio
-from xfda.numerics.blocks import Array, Block, Totals
+from xfda.numerics.blocks import Array, Block, Samples, Squares, Totals
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.inference.meat import Scores
-from xfda.numerics.moments import Moments, complete_cases
+from xfda.numerics.moments import CANCELLED, Moments, complete_cases
 from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.terms.protocol import ScalarTerm
 
@@ -109,6 +110,22 @@ def combine(matrix: Array, columns: list[Array], out: Array | None = None) -> Ar
 def residuals_of(fit: Pointwise, columns: list[Array]) -> Array:
     fitted = combine(fit.slopes[None], columns[:-1])[0]
     return np.subtract(columns[-1], fitted, out=fitted)
+
+
+def with_exact_rss(fit: Pointwise, samples: Samples) -> Pointwise:
+    """Where the predictors explain nearly all, cross-products lose the rest to rounding.
+
+    One more pass then sums the residuals themselves.
+    """
+    if not (lost := fit.valid & (fit.rss < CANCELLED * fit.tss)).any():
+        return fit
+    found = samples.reduce(partial(_squares, fit)).squares / fit.unit[:, None]
+    return replace(fit, rss=np.where(lost, found, fit.rss))
+
+
+def _squares(fit: Pointwise, block: Block) -> Squares:
+    columns, weights = centred_columns(block, fit)
+    return Squares((residuals_of(fit, columns) ** 2 * (1 if weights is None else weights)).sum(1))
 
 
 def pointwise_scores(fit: Pointwise, block: Block) -> Scores:

@@ -8,7 +8,7 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
-from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass
+from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass, with_exact_rss
 from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain, recentred
@@ -109,7 +109,7 @@ class ConcurrentModel(Model):
         results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
         if count.max() <= design.n_fixed:
             return results.arrays
-        fit = self._pointwise(samples, found)
+        fit = with_exact_rss(self._pointwise(samples, found), samples)
 
         lost = (~(fit.identified & fit.valid).any(-1) & ~self.ridged[:, None])[
             : design.n_covariates

@@ -6,7 +6,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Samples, Squares
 from xfda.numerics.concurrent.columns import centred_columns, combine, leverage_of, residuals_of
 from xfda.numerics.concurrent.pointwise import Pointwise, apply, sweep
 from xfda.numerics.engine.solver import COLLINEAR
@@ -14,11 +14,6 @@ from xfda.numerics.search import minimise
 
 LOG_PENALTIES = np.linspace(-24, 10, 18)
 """Relative to a predictor's mean sum of squares: from no shrinkage that counts, to nothing left."""
-
-
-@dataclass(frozen=True)
-class _Errors(Totals):
-    squares: Array
 
 
 @dataclass(frozen=True)
@@ -130,7 +125,7 @@ class RidgePath:
 
         return self._penalties(minimise(score, self._grid(1))[:, None])
 
-    def _left_out(self, penalties: Array, block: Block) -> _Errors:
+    def _left_out(self, penalties: Array, block: Block) -> Squares:
         """A left-out residual is the ordinary one over (1 − leverage), exactly."""
         fit = self.fit
         columns, weights = centred_columns(block, fit)
@@ -144,7 +139,7 @@ class RidgePath:
             own = leverage - combine(lost[None], [component**2 for component in components])[0]
             error /= np.maximum(1 - weights * own, 1e-6)
             errors[:, trial] = ((weights * error**2).sum(1) * self.quadrature).sum(-1)
-        return _Errors(errors)
+        return Squares(errors)
 
     def _grid(self, ndim: int) -> Array:
         return np.broadcast_to(LOG_PENALTIES, (*self.quadrature.shape[:ndim], len(LOG_PENALTIES)))

@@ -15,7 +15,7 @@ from xfda.numerics.engine.passes import Description, Training
 from xfda.numerics.engine.solver import Problem, Solution
 from xfda.numerics.engine.tuning import Tuned, Tuning, WorkingProblem
 from xfda.numerics.families.protocol import Controls, Progress
-from xfda.numerics.moments import Moments
+from xfda.numerics.moments import CANCELLED, Moments
 from xfda.numerics.status import Status
 
 MAX_STEPS = 80
@@ -29,8 +29,6 @@ MAX_HALVINGS = 10
 """A thousandth of a step that still does harm is lost in rounding, and is taken."""
 TUNING_SLACK = 0.1
 """While the prior or the loss still changes, only a rise in the deviance by this share counts."""
-CANCELLED = 1e-8
-"""The share of a sum of squares below which half the digits of what is left are rounding."""
 SEPARATED = 1e7
 """The growth in a coefficient's variance when the means of its samples are within 1e-7 of their
 bound. No finite number of samples supports that, unless a penalty holds it."""

@@ -19,7 +19,7 @@ def factor(covariance: Array) -> Array:
 
 def _flat_product(rows: Array, matrix: Array) -> Array:
     """One product for all cells, which BLAS does faster than one for each."""
-    return (rows.reshape(-1, len(matrix)) @ matrix).reshape(*rows.shape[:2], -1)
+    return (rows.reshape(-1, len(matrix)) @ matrix).reshape(*rows.shape[:2], matrix.shape[1])
 
 
 @dataclass(frozen=True)

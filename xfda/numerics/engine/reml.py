@@ -63,7 +63,7 @@ def tune_weights(
 
 
 def equal_shares(problem: Problem, prior: Prior, active: Array) -> Array:
-    """Weights under which the active candidates explain alike, and together as much as the noise."""
+    """Weights under which the active candidates explain alike, and together as the noise does."""
     traces = np.zeros((len(problem.df), len(active)))
     whitened = prior.whitened(problem.features, active)
     traces[:, active] = np.stack([squared_norm(each).sum(-1) for each in whitened], axis=1)
@@ -73,7 +73,7 @@ def equal_shares(problem: Problem, prior: Prior, active: Array) -> Array:
 def plausible_scale(
     problem: Problem, prior: Prior, weights: Array, terms: Sequence[Array], dispersion: Array | None
 ) -> list[Array]:
-    """For each set of candidates, the factor that takes it to its posterior median, given the rest."""
+    """The factor that takes each set of candidates to its posterior median, given the rest."""
     active = np.count_nonzero(weights, axis=0) > 0
     criterion = _Criterion(problem, _kernels(problem, prior, active), dispersion, 1)
     weights = weights[:, active]

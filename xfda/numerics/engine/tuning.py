@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Samples, Squares
 from xfda.numerics.engine.coefficients import coefficients_of
 from xfda.numerics.engine.holdout import Holdout
 from xfda.numerics.engine.passes import Step, Training
@@ -215,7 +215,7 @@ class Tuning:
     def _dependent(
         self, working: WorkingProblem, holdout: Holdout, first: Solution, dispersion: Array | None
     ) -> tuple[Solution, Array, Array]:
-        """The first choice under the noise that the folds show, its design effect, and that noise."""
+        """The first choice under the noise that folds show, its design effect, and that noise."""
         fit = first
         for number in range(N_RETUNINGS):
             variance = ratio(fit.rss, fit.df_residual) if dispersion is None else dispersion
@@ -307,11 +307,6 @@ class Tuning:
         return [ridge, spectrum.solve(spectrum.select("reml", dispersion))]
 
 
-@dataclass(frozen=True)
-class _Errors(Totals):
-    squares: Array
-
-
 def _leave_one_out(working: WorkingProblem, spectrum: Spectrum) -> Array:
     """Exactly, for any number of samples: one more pass prices every penalty."""
     grid = spectrum.log_penalties(481)
@@ -323,7 +318,7 @@ def _leave_one_out(working: WorkingProblem, spectrum: Spectrum) -> Array:
 
 def _left_out(
     training: Training, unit: Array, spectrum: Spectrum, grid: Array, block: Block
-) -> _Errors:
+) -> Squares:
     work = training.working(block)
     holdout = Holdout.of_samples(spectrum.problem, work.rows, work.weights / unit[:, None])
-    return _Errors(squared_norm(holdout.path(spectrum).residuals(np.exp(grid))))
+    return Squares(squared_norm(holdout.path(spectrum).residuals(np.exp(grid))))

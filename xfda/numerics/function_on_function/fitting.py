@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal, ratio
-from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
+from xfda.numerics.arrays import diagonal, ratio, squared_norm
+from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
+from xfda.numerics.engine.coefficients import on_raw_columns
 from xfda.numerics.engine.design import States
 from xfda.numerics.engine.model import Model, PenalisedFit
 from xfda.numerics.engine.priors import factor
@@ -16,12 +17,14 @@ from xfda.numerics.function_on_function.cells import Cell, Fitter
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.errors import Errors, Fitted, errors_of
 from xfda.numerics.function_on_function.estimation import CellFit, criterion_for
+from xfda.numerics.function_on_function.products import Gathered, told
 from xfda.numerics.function_on_function.roots import UNIT_VARIANCE
 from xfda.numerics.function_on_function.shrinkage import noise_in
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.moments import CANCELLED
 from xfda.numerics.records import Schema, part, private, public, select
 from xfda.numerics.screening.samples import Tallies
 from xfda.numerics.status import Status
@@ -73,22 +76,34 @@ class CurveModel(Model):
         results, (cells, states) = self.results(measured.count), design.learn(measured)
         if not len(cells):
             return results.arrays
-        fitter, samples = (
-            Fitter(self.surfaces, self.dependence, self.lam),
-            SomeCells(samples, cells),
-        )
+        fitter = Fitter(self.surfaces, self.dependence, self.lam)
+        samples = SomeCells(samples, cells)
         found = fitter.read(samples, states)
+        total = found.products.total_squares() / found.unit[:, None]
+        if (known := self._overwhelming(found, total)).any():
+            samples = Mapped(samples, partial(told, known))
+            found = fitter.read(samples, states)
         problem = found.problem
         results.ended(cells, found.products.moments.count, problem.status, problem.culprit)
         if not len(ok := np.flatnonzero(problem.status == Status.OK)):
             return results.arrays
-        total = found.products.total_squares() / found.unit[:, None]
         fit = self._fit(
             SomeCells(samples, ok),
             fitter.cells(samples, states, found, ok),
-            *select((problem, states, found.unit, found.tallies, total), ok),
+            *select((problem, states, found.unit, found.tallies, total, known), ok),
         )
         return results.filled(cells[ok], fit)
+
+    def _overwhelming(self, found: Gathered, total: Array) -> Array:
+        """The covariates' coefficients where they leave so little that rounding would lose it.
+
+        Elsewhere 0. A second read then works on what they leave.
+        """
+        problem, split = found.problem, self.surfaces.n_scores
+        left = squared_norm(problem.features[..., split:].mT)
+        left = np.c_[left, squared_norm(problem.response)]
+        lost = (left < CANCELLED * total).any(-1) & (problem.status == Status.OK)
+        return on_raw_columns(problem, problem.loadings[..., split:]) * lost[:, None, None]
 
     def _fit(
         self,
@@ -99,8 +114,9 @@ class CurveModel(Model):
         unit: Array,
         tallies: Tallies,
         total: Array,
+        known: Array,
     ) -> CurveFit:
-        """`total` holds the response's sums of squares."""
+        """`total` holds the response's sums of squares, and `known` was taken out of it."""
         surfaces, split, n_terms = self.surfaces, self.surfaces.n_scores, len(self.design.labels)
         seen, fits = ~np.isnan(states[-1].mean_curve), [each.fit for each in cells]
         df, squares = np.array([each.df for each in fits]), np.stack([c.squares for c in cells])
@@ -118,7 +134,7 @@ class CurveModel(Model):
         centred[:, : self.design.intercept] = problem.loadings[:, : self.design.intercept, split:]
         whitened = np.linalg.solve(problem.whitener, centred)
         taken = np.stack(list(map(self._taken, cells, whitened)))
-        debiased = np.where(seen[:, None], debiased, np.nan)
+        debiased = np.where(seen[:, None], debiased + known[:, 1 - self.design.intercept :], np.nan)
         coef = debiased - fitted.basis @ taken
         solutions, criterion = [each.solution for each in fits], criterion_for(self.lam)
         near, coef_df = errors.near[:, :n_terms], errors.coef_df[:, :n_terms]

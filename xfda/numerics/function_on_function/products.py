@@ -7,6 +7,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.coefficients import project
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.surfaces import Surfaces
@@ -82,11 +83,21 @@ class Gathered:
 
 
 def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Array, Array, Tallies]:
-    """The rows [covariates, scores, response], their weights, and the samples' counts."""
+    """The rows [covariates, scores, response], their weights, and the samples' counts.
+
+    The response is less the part of any coefficient curves that the block is `told` of.
+    """
     screened = surfaces.design.screen(block, states)
     rows = surfaces.design.rows(block, screened, states, spare=surfaces.n_times).values
     rows[..., -surfaces.n_times :] = states[-1].where_seen(screened.curves[-1])
+    if (known := block.state.get("known")) is not None:
+        rows[..., -surfaces.n_times :] -= project(rows[..., : known.shape[1]], known)
     return rows, *tally(block, screened)
+
+
+def told(known: Array, block: Block) -> Block:
+    """`known` are (cells, [1, covariates], times) coefficients."""
+    return replace(block, state={**block.state, "known": known})
 
 
 def gather(
