@@ -230,6 +230,38 @@ def autocorrelated_cells(cells):
     return yearly_cells(cells, rho=0.6)
 
 
+def persistent_series(replicates, days=400, rho=0.8):
+    """Curves, a covariate and errors that all keep their correlation for longer than a run."""
+    rng, sizes = np.random.default_rng(0), {"replicate": replicates, "date": days}
+    x, z, y = (
+        autoregressive(draw(rng, **sizes), "date", rho)
+        for draw in (designs.random_curves, normal, normal)
+    )
+    data = xr.Dataset({"x": x, "z": z, "y": y}, {"date": xr.date_range("2000", periods=days)})
+    fit = data.fda.plfm("y", "x", covariates="z", sample_dims="date")
+    covered = covers(fit.fda.confint(), 0)
+    return {
+        "intercept covers %": percent(covered.sel(term="intercept")),
+        "z covers %": percent(covered.sel(term="z")),
+        "p_effect: size %": percent(fit.p_effect < 0.05),
+    }
+
+
+def faint_smooth(replicates):
+    """A tuned `Smooth` of a sine of amplitude 1, under noise of sd 1 in 120 samples."""
+    rng = np.random.default_rng(0)
+    data = independent_samples(rng, replicate=replicates, sample=120)
+    data["v"] = "sample", np.linspace(0, 1, 120)
+    data["y"] = data.y + np.sin(2 * np.pi * data.v)
+    fit = data.fda.plfm("y", "x", covariates=xfda.terms.Smooth("v"), sample_dims="sample")
+    point, band = (fit.fda.confint("effect", curve="v", simultaneous=s) for s in (False, True))
+    truth = np.sin(2 * np.pi * point.value)
+    return {
+        "pointwise covers %": percent(covers(point, truth)),
+        "band covers %": percent(covers(band, truth).all("value")),
+    }
+
+
 def constant_slope(replicates):
     """`against_refund.py` has refund's rates on the same responses."""
     return {
@@ -398,6 +430,8 @@ DESIGNS = {
     subject_dummies: 200,
     yearly_cells: 500,
     autocorrelated_cells: 500,
+    persistent_series: 400,
+    faint_smooth: 400,
     constant_slope: 400,
     gait: 400,
     cyclic_gait: 400,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.benchmarks import calibration
+from tests.benchmarks import calibration, designs
 from tests.factories import additive, concurrent, curves
 from tests.monte_carlo import assert_calibrated, assert_rate, assert_uniform, covered
 
@@ -22,6 +22,15 @@ def test_additive_intervals_cover(name):
     assert_calibrated(fit.fda.predict_interval(new, kind="mean"), new.mean_response, 0.15)
     # With unequal variances, an observation's error has heavier tails than its interval assumes.
     assert_calibrated(fit.fda.predict_interval(new), new.y, 0.1 if "unequal" in name else 0.05)
+
+
+def test_intervals_cover_when_correlation_outlasts_a_run_of_dates():
+    rng, sizes = np.random.default_rng(0), {"replicate": 300, "date": 400}
+    x = designs.random_curves(rng, **sizes).isel(t=slice(None, None, 12))
+    y = designs.autoregressive(designs.normal(rng, **sizes), "date", 0.85)
+    data = xr.Dataset({"x": x, "y": y}, {"date": xr.date_range("2000", periods=400)})
+    # The short runs alone give a mean squared z score of 1.7.
+    assert_calibrated(data.fda.plfm("y", "x", sample_dims="date").fda.confint(), 0, 0.1)
 
 
 def test_intervals_cover_for_binary_responses():

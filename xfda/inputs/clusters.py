@@ -18,6 +18,9 @@ SUBSAMPLE = 2048
 MIN_DATES = 12
 """Fewer dates than this make too few runs, and are taken as independent."""
 
+LONG_RUN = 3
+MIN_LONG_RUNS = 6
+"""Three runs in one miss a third as much. Fewer than six such leave too little to go by."""
 
 COUNTED_TIMES = ("year", "decade")
 """Coordinates of these names, as `fold` makes them, are time axes though they hold numbers."""
@@ -93,6 +96,12 @@ def date_runs(dates: Named, used: xr.Variable | None) -> xr.Variable | None:
     n_runs = round(count**0.4 / 0.35)
     runs = np.maximum(np.cumsum(present) - 1, 0) * n_runs // count
     return xr.Variable(dates.dims, runs[ranks])
+
+
+def long_runs(runs: xr.Variable) -> list[xr.Variable]:
+    """The codes of longer runs, if there can be enough of them."""
+    count = int(runs.max()) + 1
+    return [runs * (count // LONG_RUN) // count] if count >= LONG_RUN * MIN_LONG_RUNS else []
 
 
 def subsample_fields(samples: Mapping[Hashable, int]) -> list[Field]:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xfda.chunked import Table
 from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
-from xfda.inputs.clusters import cluster_fields, groupings, subsample_fields
+from xfda.inputs.clusters import cluster_fields, groupings, long_runs, subsample_fields
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock, is_times
@@ -157,14 +157,16 @@ def build_frame(
     serial, codes = (
         groupings(items, samples, given.get("cluster"), weighed) if robust else (None, [])
     )
-    extra = cluster_fields(codes, table.n_samples)
+    longer = long_runs(codes[0]) if serial and len(codes) == 1 else []
+    counts = [int(each.max()) + 1 for each in codes + longer]
+    extra = cluster_fields(codes + longer, table.n_samples)
     extra += subsample_fields(samples) if robust and len(codes) != 1 else []
     ordered = tuple(variable for variable, _ in pairs)
     return Frame(
         Formula(outcome, ordered, tuple(samples), intercept, roles, serial),
         table.with_fields(*extra),
         coordinates([items[lead], *items], table.sizes),
-        Dependence(tuple(int(each.max()) + 1 for each in codes), "cluster" in given, robust),
+        Dependence(tuple(counts[: len(codes)]), "cluster" in given, robust, *counts[len(codes) :]),
     )
 
 

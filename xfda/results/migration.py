@@ -157,6 +157,7 @@ def _additive(fit: _Upgrade) -> None:
         return {"kind": "curve_effect", **declared}, {"kind": "functional", **term}
 
     fit.declare(curve)
+    fit.put("xfda_residual_df", fit.values("xfda_df"))
     del options["kernels"], options["value_bases"]
 
 

@@ -35,6 +35,7 @@ class AdditiveFit(PenalisedFit):
     dispersion: Array = public("dispersion")
     bandwidth: Array | None = public("smoothing of the check loss", units="response")
     coefficients: Array = private("coefficients of [1, covariates, features]", "column")
+    residual_df: Array = private("degrees of freedom of sigma", use="interval")
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ class AdditiveModel(Model):
             tallies=found.description.tallies,
             selection=selection,
             df=errors.df,
+            residual_df=found.df_residual,
             coefficients=training.coefficients,
             covariance=errors.covariance.with_rank(self._rank),
             states=states,

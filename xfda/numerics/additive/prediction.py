@@ -32,7 +32,7 @@ def predict_interval(
     model: AdditiveModel, fit: AdditiveFit, block: Block, confidence: float, kind: str
 ) -> tuple[Array, Array, Array]:
     features, eta = _linear(model, fit, block)
-    family, df = model.family, fit.df[:, None]
+    family, df = model.family, (fit.df if kind == "mean" else fit.residual_df)[:, None]
     rows = np.concatenate([np.ones((*block.shape, 1)), features], axis=2)
     variance = fit.covariance.of(rows, model.design.prior)
     if kind == "mean":

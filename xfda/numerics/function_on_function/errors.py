@@ -16,7 +16,6 @@ from xfda.numerics.engine.design import States
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.cells import Cell
 from xfda.numerics.function_on_function.equations import Equations
-from xfda.numerics.function_on_function.estimation import CellFit
 from xfda.numerics.function_on_function.products import training_rows
 from xfda.numerics.function_on_function.roots import root_of
 from xfda.numerics.function_on_function.surfaces import Surfaces
@@ -78,16 +77,12 @@ class Fitted:
         unit: Array,
         problem: Problem,
         cells: Sequence[Cell],
-        dependence: Dependence,
     ) -> "Fitted":
         raw = uncentring(problem.centre, surfaces.design.intercept)
         fits = [each.fit for each in cells]
         kept = np.array([each.df for each in fits]) / problem.df
         leverage = np.array([each.leverage for each in fits])
         correction = np.maximum(kept / (1 - leverage), 1)
-        if len(dependence.n_clusters) == 1 and not dependence.declared:
-            lengths = problem.df / dependence.n_clusters[0]
-            correction *= list(map(_across_runs, fits, lengths))
         return cls(
             surfaces,
             states,
@@ -168,20 +163,6 @@ def errors_of(
     coef_df = np.broadcast_to(coef_df, near.shape[:-1])
     factored = Covariance(covariance, np.ones(covariance.shape[:2]), None, None)
     return Errors(meat, factored, Covariance.dense(fixed, basis), near, coef_df, df, count)
-
-
-def _across_runs(fit: CellFit, length: float) -> float:
-    """How many times larger the variance of b is than runs of dates of this length show.
-
-    Runs miss the correlation across their ends. It is taken from the AR(1) process that has their
-    design effect (as by Andrews 1991), with a memory of at most one run.
-    """
-    if length <= 1:
-        return 1.0
-    rho = np.linspace(0, np.exp(-1 / length), 200)
-    whole = (1 + rho) / (1 - rho)
-    within = whole - 2 * rho * (1 - rho**length) / (length * (1 - rho) ** 2)
-    return float(np.interp(fit.design_effect, within, whole / within))
 
 
 def _probes(equations: Equations, count: int) -> Array:

@@ -121,7 +121,7 @@ class CurveModel(Model):
         seen, fits = ~np.isnan(states[-1].mean_curve), [each.fit for each in cells]
         df, squares = np.array([each.df for each in fits]), np.stack([c.squares for c in cells])
         fitted, noise = (
-            Fitted.of(surfaces, states, unit, problem, cells, self.dependence),
+            Fitted.of(surfaces, states, unit, problem, cells),
             squares / df[:, None, None],
         )
         errors = errors_of(samples, fitted, cells, noise, self.dependence)

@@ -21,11 +21,15 @@ class Dependence:
         Whether the user named the clusters.
     robust
         Whether errors come from the sandwich, and not from the model.
+    n_long_runs
+        If the one grouping is many runs of dates: the number of longer runs, which errors turn to
+        where correlation outlasts the short ones. Blocks have them as a second grouping.
     """
 
     n_clusters: tuple[int, ...] = ()
     declared: bool = False
     robust: bool = False
+    n_long_runs: int = 0
 
     @property
     def n_folds(self) -> tuple[int, ...]:

@@ -131,7 +131,8 @@ class Scoring:
         scores, counts = self.scores(block), dependence.n_clusters
         clustered = tuple(
             self._by_cluster(scores, *dependence.clusters(block, i), count)
-            for i, count in enumerate(counts)
+            for i, count in enumerate((*counts, dependence.n_long_runs))
+            if count
         )
         return Meats(clustered, None if len(counts) == 1 else self._by_sample(scores, block))
 

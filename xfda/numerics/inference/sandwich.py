@@ -30,6 +30,10 @@ FEW_LEVELS = 10
 """Along a dim with fewer, differences in level alone are no evidence: they would leave every
 estimate that few degrees of freedom for the intercept's sake."""
 
+LONG_MEMORY = (0.12, 0.24)
+"""Runs of m dates that show a design effect D miss about D/2m of the variance, across their ends.
+Longer runs take over as (D − 1)/m passes from the first of these to the second."""
+
 
 @dataclass(frozen=True)
 class Variance:
@@ -66,11 +70,23 @@ def sandwich(
     *ways, last = (
         _variance(m, scoring.contrasts, variance, df, dependence.declared) for m in meats
     )
-    return _panel(ways, last, scoring.contrasts) if ways else last
+    if dependence.n_long_runs:
+        memory = ratio((_design_effect(meats[0], variance) - 1) * meats[0].n_clusters, df)
+        memory = np.nan_to_num(memory).reshape(len(memory), -1).mean(-1)
+        return _mixed([last], [np.interp(memory, LONG_MEMORY, [0, 1])], ways[0], scoring.contrasts)
+    if not ways:
+        return last
+    weights = [_evidence(way, last, scoring.contrasts) for way in ways]
+    return _mixed(ways, weights, last, scoring.contrasts)
 
 
 def _along(contrasts: Array, matrix: Array) -> Array:
     return np.vecdot(contrasts.mT @ matrix, contrasts.mT)
+
+
+def _design_effect(meat: Meat, variance: Array) -> Array:
+    """Kish's: how many times a cluster's total varies more than if samples were independent."""
+    return np.maximum(ratio(meat.totals, meat.expected_totals * variance), 1)
 
 
 def _variance(meat: Meat, contrasts: Array, variance: Array, df: Array, declared: bool) -> Variance:
@@ -79,9 +95,8 @@ def _variance(meat: Meat, contrasts: Array, variance: Array, df: Array, declared
     overall = np.minimum(df, np.where(meat.n_clusters > 1, meat.n_clusters - 1, np.nan))
     total, unseen = meat.products, np.zeros_like(meat.products)
     if np.any(meat.unseen):
-        # Kish's design effect: how many times a cluster's total varies more than if independent.
         known = np.asarray(meat.totals_df) > 0.5
-        design_effect = np.maximum(ratio(meat.totals, meat.expected_totals * variance * known), 1)
+        design_effect = np.where(known, _design_effect(meat, variance), 1)
         unseen = meat.unseen + (design_effect - 1)[..., None, None] * meat.unseen_shared
         unseen = variance[..., None, None] * unseen
         total = total + unseen
@@ -96,21 +111,23 @@ def _variance(meat: Meat, contrasts: Array, variance: Array, df: Array, declared
     return Variance(total, unseen, contrast_df, overall, meat.n_clusters, meat.own)
 
 
-def _panel(ways: Sequence[Variance], alone: Variance, contrasts: Array) -> Variance:
-    """V = V₀ + Σ w (V_dim − V₀), each dim weighing w by the evidence of correlation along it.
+def _evidence(way: Variance, alone: Variance, contrasts: Array) -> Array:
+    """From 0 to 1 in each cell, as a panel's dim gives more variance than chance explains."""
+    excess = ratio(_along(contrasts, way.meat), _along(contrasts, alone.meat), np.nan)
+    p = scipy.special.chdtrc(way.contrast_df, way.contrast_df * excess)
+    p[..., :1] = np.where(way.n_clusters[..., None] < FEW_LEVELS, np.nan, p[..., :1])
+    evidence = np.log(EVIDENCE[0] / np.maximum(combined(p.reshape(len(p), -1)), 1e-9))
+    return np.nan_to_num(evidence / np.log(EVIDENCE[0] / EVIDENCE[1])).clip(0, 1)
 
-    With all w = 1 these are the multiway clusters of Cameron, Gelbach and Miller (2011).
+
+def _mixed(
+    ways: Sequence[Variance], counted: Sequence[Array], base: Variance, contrasts: Array
+) -> Variance:
+    """V = V₀ + Σ w (V_way − V₀), w being how far each way is `counted` in each cell.
+
+    With all w = 1, a panel has the multiway clusters of Cameron, Gelbach and Miller (2011).
     """
-    parts, weights = [*ways, alone], []
-    variances = [_along(contrasts, part.meat) for part in parts]
-    for way, own in zip(ways, variances, strict=False):
-        p = scipy.special.chdtrc(
-            way.contrast_df, way.contrast_df * ratio(own, variances[-1], np.nan)
-        )
-        p[..., :1] = np.where(way.n_clusters[..., None] < FEW_LEVELS, np.nan, p[..., :1])
-        evidence = np.log(EVIDENCE[0] / np.maximum(combined(p.reshape(len(p), -1)), 1e-9))
-        weights.append(np.nan_to_num(evidence / np.log(EVIDENCE[0] / EVIDENCE[1])).clip(0, 1))
-    weights.append(1 - sum(weights))
+    parts, weights = [*ways, base], [*counted, 1 - np.sum(counted, axis=0)]
 
     def weighted(arrays: Sequence[Array]) -> list[Array]:
         """A dim that does not count may have no estimate."""
@@ -121,26 +138,27 @@ def _panel(ways: Sequence[Variance], alone: Variance, contrasts: Array) -> Varia
         total = np.sum(weighted(matrices), axis=0)
         return Covariance.dense(total).matrix() if (weights[-1] < 0).any() else total
 
-    near, products = alone.own.near, alone.own.matrix
+    near, products = base.own.near, base.own.matrix
     if near is not None:
         each = np.stack([part.own.near for part in parts])
         near = np.sum(weighted(list(each)), axis=0)
         near[..., 0] = np.maximum(near[..., 0], each[..., 0].min(0))
     if products is not None:
         products = matrix([part.own.matrix for part in parts])
-    shares = weighted(variances)
+    # Satterthwaite's degrees of freedom for the sum, within those of its parts.
+    shares = weighted([_along(contrasts, part.meat) for part in parts])
     noise = sum(ratio(s**2, part.contrast_df) for s, part in zip(shares, parts, strict=True))
     fewest = np.fmin.reduce(np.broadcast_arrays(*(part.contrast_df for part in parts)))
-    counted = [
-        np.where((w > 0.5) & (way.n_clusters.T > 1), way.n_clusters.T, alone.n_clusters.T).T
-        for w, way in zip(weights, ways, strict=False)
+    noisiest = np.max([*weighted(weighted([1 / p.df for p in parts]))[:-1], 1 / base.df], axis=0)
+    n_clusters = [
+        np.where((w > 0.5) & (way.n_clusters.T > 1), way.n_clusters.T, base.n_clusters.T).T
+        for w, way in zip(counted, ways, strict=True)
     ]
     return Variance(
         meat=matrix([part.meat for part in parts]),
         unseen=matrix([part.unseen for part in parts]),
-        contrast_df=np.clip(ratio(sum(shares) ** 2, noise), fewest, alone.contrast_df),
-        df=1
-        / np.max([*weighted(weighted([1 / part.df for part in parts]))[:-1], 1 / alone.df], axis=0),
-        n_clusters=np.min(counted, axis=0),
+        contrast_df=np.clip(ratio(sum(shares) ** 2, noise), fewest, base.contrast_df),
+        df=1 / noisiest,
+        n_clusters=np.min(n_clusters, axis=0),
         own=Products(near, products),
     )
