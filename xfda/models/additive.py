@@ -80,7 +80,7 @@ def plafm(
     sample_dims
         The dims that index replicates; needed when the response has several.
     kernel
-        By default, a linear plus a Gaussian kernel, tuned by REML. The paper's estimator is
+        By default, a linear plus a Gaussian kernel with tuned scales. The paper's estimator is
         ``kernel=Gaussian(1, 1), lam="gcv", intercept=False``.
     lam
         λ, or the rule that chooses it: "reml", "gcv" or "loo".
@@ -99,8 +99,8 @@ def plafm(
     cluster
         Labels of groups of samples whose errors may be correlated.
     se
-        "robust" allows for unequal variances and, when samples are dates, for serial correlation.
-        "model" assumes neither, and reads the data once less.
+        "robust" allows for unequal variances, and for correlation along dates or a panel's dims,
+        in the tuning too. "model" allows for neither, and reads the data once less.
     family
         "binomial" has a logit link; "poisson" and "gamma" have a log link.
     offset

@@ -78,7 +78,7 @@ def concurrent_ridge(
     cluster
         Labels of groups of samples whose errors may be correlated.
     se
-        "robust" allows for unequal variances and, when samples are dates, for serial correlation.
+        "robust" allows for unequal variances and for correlation along dates or a panel's dims.
         Tuning allows for the same dependence. "model" assumes neither, and reads the data less.
     compute
         False leaves the fit lazy, for results over more cells than memory holds.

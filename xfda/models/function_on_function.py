@@ -89,8 +89,9 @@ def function_on_function(
     cluster
         Labels of groups of samples whose errors may be correlated. The tuning allows for it too.
     se
-        "robust" allows for unequal variances and, when samples are dates, for serial correlation.
-        "model" assumes neither, and reads the data once less.
+        "robust" allows for unequal variances and for correlation along dates or a panel's dims.
+        Tuning allows for the same dependence. "model" allows for neither,
+        and reads the data once less.
     max_missing
         A curve or response that lacks at most this share of its domain is filled; with more
         missing, the sample is dropped.

@@ -69,8 +69,9 @@ class Covariance:
 
     def between(self, rows: Array, prior: Prior | None = None) -> Array:
         """The (..., n, n) covariance of (..., n, columns) rows times the coefficients."""
-        scores = rows @ self.vectors
-        total = (scores * self.values[..., None, :]) @ scores.mT
+        vectors, values = self._unpadded()
+        scores = rows @ vectors
+        total = (scores * values[..., None, :]) @ scores.mT
         if prior is None:
             return total
         features, weighted = self._under(prior, rows)
@@ -78,8 +79,14 @@ class Covariance:
 
     def of(self, rows: Array, prior: Prior | None = None) -> Array:
         """The diagonal of `between`."""
-        total = transformed(transformed(rows, self.vectors) ** 2, self.values[..., None])[..., 0]
+        vectors, values = self._unpadded()
+        total = transformed(transformed(rows, vectors) ** 2, values[..., None])[..., 0]
         return np.maximum(total + (np.vecdot(*self._under(prior, rows)) if prior else 0), 0)
+
+    def _unpadded(self) -> tuple[Array, Array]:
+        used = np.flatnonzero(self.values.any(tuple(range(self.values.ndim - 1))))
+        rank = used.max(initial=0) + 1
+        return self.vectors[..., :rank], self.values[..., :rank]
 
     def _under(self, prior: Prior, rows: Array) -> tuple[Array, Array]:
         assert self.loadings is not None and self.prior_weights is not None  # noqa: PT018
