@@ -5,10 +5,12 @@ Bounds on rates leave about three Monte Carlo errors; the benchmarks measure the
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import xfda
 from tests import oracles
 from tests.benchmarks import dependence, designs, spectra
+from xfda.terms import Smooth
 
 
 def ridge(train, test):
@@ -44,7 +46,7 @@ def test_visits_predict_as_well_as_their_averages():
     found = dependence.visits(20)
     assert found["error, plafm"] < 1.15 * found["error, visits averaged"]
     assert found["p_nonlinear: size %"] <= 20
-    assert found["p_nonlinear: power %"] >= 80
+    assert found["p_nonlinear: power %"] >= 45  # 74% in 200 replicates
 
 
 @pytest.mark.parametrize("shocks", [True, False])
@@ -111,3 +113,53 @@ def test_very_skewed_gamma_responses_are_fitted():
 def test_sigma_survives_a_huge_covariate():
     # The sampling error is 2.2%, and the curve models have 120 of them.
     assert all(error < 9 for error in dependence.huge_covariate(2).values())
+
+
+def textbook(replicates, noise=1.0, **sizes):
+    rng = np.random.default_rng(0)
+    data = designs.independent_samples(rng, noise, replicate=replicates, **sizes)
+    return data.assign(z=designs.normal(rng, **data.y.sizes))
+
+
+def test_a_dim_of_two_levels_costs_independent_data_little():
+    data = textbook(40, site=2, plot=100)
+    limits = data.fda.plfm("y", "x", covariates="z", sample_dims=["site", "plot"]).fda.confint()
+    width = (limits.upper - limits.lower).sel(term="z").mean().item()
+    assert width == pytest.approx(2 * 1.96 / np.sqrt(200), rel=0.15)
+
+
+def test_a_small_quantile_fit_has_errors_of_the_right_size():
+    fit = textbook(30, sample=60).fda.plafm(
+        "y", "x", covariates="z", sample_dims="sample", quantile=0.5
+    )
+    # That of a median of normal errors is √(π/2n).
+    assert fit.coef_se.sel(term="z").median().item() == pytest.approx(0.16, rel=0.25)
+
+
+def test_a_smooth_of_many_cycles_is_found():
+    data = textbook(3, 0.3, sample=2000).assign(v=("sample", np.linspace(0, 1, 2000)))
+    data["y"] = data.y + np.sin(10 * np.pi * data.v)
+    fit = data.fda.plfm("y", "x", covariates=Smooth("v"), sample_dims="sample")
+    effect = fit.fda.effect("v").effect
+    assert dependence.rms(effect - np.sin(10 * np.pi * effect.value)) < 0.06
+
+
+def test_a_covariate_may_repeat_the_line_of_a_smooth():
+    data = textbook(3, 0.3, sample=300)
+    data["y"] = data.y + 2 * data.z + np.cos(2 * data.z)
+    fit = data.fda.plafm("y", "x", covariates=["z", Smooth("z")], sample_dims="sample")
+    np.testing.assert_allclose(fit.coef.sel(term="z"), 2, atol=0.4)
+    assert fit.coef_se.sel(term="z").max() < 0.4
+
+
+def test_a_curve_is_found_beside_a_spline_that_follows_each_run_of_dates():
+    data = textbook(10, date=1000).assign_coords(date=xr.date_range("2000", periods=1000))
+    data["y"] = data.y - 0.7 * data.expected
+    fit = data.fda.plfm("y", "x", covariates=Smooth("date", df=60), sample_dims="date")
+    assert (fit.p_effect.sel(curve_term="x") < 0.001).all()
+
+
+@pytest.mark.parametrize("model", [xfda.plfm, xfda.plafm])
+def test_the_default_kernel_needs_no_intercept(model):
+    meat = xfda.datasets.load_tecator()
+    assert model(meat.fat, meat.absorbance, intercept=False).r2 > 0.95

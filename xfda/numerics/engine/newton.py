@@ -173,6 +173,7 @@ def _iterate(
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
     held_out = np.sqrt(first.dispersion * ratio(count, first.df_residual, 1.0))
     controls = Controls(~held, 0.02 * ones, family.loss(held_out))
+    plausible = solution.weights
 
     for number in range(MAX_STEPS):
         training = replace(training, coefficients=path.point.coefficients, controls=controls)
@@ -221,14 +222,19 @@ def _iterate(
         path = path.advance(solution, deviance, held & ~changing, done)
         deadline = np.where(changing, np.maximum(number + TUNING_STEPS // 2, deadline), deadline)
         damping = controls.damping * np.where(overshot, 2, np.where(held & ~done, 0.3, 1))
-        held = (held | ((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing
+        settled = ~held & (((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing
+        if settled.any():
+            # Like tuning, this needs the expected curvature, which later steps no longer use.
+            found = tuning.plausible(working, solution, dispersion * effect)
+            plausible = np.where(settled[:, None], found.weights, plausible)
+        held = (held | settled) & ~changing
         controls = Controls(~held, damping.clip(1e-6, 1), loss)
 
     return replace(
         first,
         training=replace(training, coefficients=coefficients_of(solution)),
         solution=solution,
-        plausible=tuning.plausible(working, solution, dispersion * effect),
+        plausible=tuning.under(working, plausible),
         design_effect=effect,
         df_residual=solution.df_residual,
         dispersion=dispersion,

@@ -126,7 +126,7 @@ class PointPrior(TensorPrior):
     def reached(self, rows: Array, active: Array) -> Array:
         if active.reshape(len(self.outer), -1)[:, -2:].any() or not active.any():
             return super().reached(rows, active)
-        return _flat_product(rows, self.functions)
+        return (rows.reshape(-1, self.width) @ self.functions).reshape(*rows.shape[:2], -1)
 
     def _inner_times(self, rows: Array, weights: Array) -> Array:
         total = rows * (self.white * weights[:, -1, None, None])

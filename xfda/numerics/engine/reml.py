@@ -51,7 +51,9 @@ def tune_weights(
     scanned = np.zeros(traces.shape[1], bool) if scanned is None else scanned[active]
     for step in range(STEPS + 1):
         for j in np.flatnonzero(scanned).tolist() if step % (STEPS // 2) == 0 else ():
-            weights[:, j] = criterion.best(weights, j)
+            # One that the others can stand in for may otherwise grow beyond any bound.
+            largest = ratio(1, SMALLEST_PENALTY * traces[:, j])
+            weights[:, j] = np.minimum(criterion.best(weights, j), largest)
         if step < STEPS and (free & ~scanned).any():
             # Far from the optimum the ratio says little, so a step is bounded.
             gain = np.clip(criterion.gain(weights), 1e-3, 1e3) ** OVERRELAXATION

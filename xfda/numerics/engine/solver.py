@@ -93,6 +93,10 @@ class Problem:
         whitener = np.linalg.inv(np.where(failed[:, None, None], np.eye(q), triangle))
         explained = basis.mT @ rows[..., q:]
         rest, loadings = rows[..., q:] - basis @ explained, whitener @ explained
+        if q:
+            # A feature that the covariates repeat leaves only rounding, which tuning would enlarge.
+            repeated = squared_norm(rest.mT) <= COLLINEAR**2 * squared_norm(explained.mT)
+            rest[..., :-1] *= ~repeated[:, None, :-1]
         if intercept:
             whitener = np.pad(whitener, ((0, 0), (1, 0), (1, 0)))
             whitener[:, 0, 0] = ratio(1, np.sqrt(total))

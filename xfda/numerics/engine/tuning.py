@@ -171,18 +171,18 @@ class Tuning:
             kept = start.rivals
             added = kept.variances / np.maximum(noise, kept.noise * working.precision)[:, None]
             weights = first.weights * (1 - kept.share[:, None]) + added
-            tuned = Tuned.of(self._under(working, weights), effect)
+            tuned = Tuned.of(self.under(working, weights), effect)
         if isinstance(self.lam, str):
             return tuned
         spectrum, penalty = tuned.solution.spectrum, self.lam * count
         if not flags.kernel.all():
             # The other terms are tuned afresh beside the curves as they are now given.
             held = np.where(flags.kernel, spectrum.weights / penalty[:, None], np.nan)
-            weights = self._reml(working, dispersion, ~flags.fine | flags.kernel, held=held)
+            weights = self._reml(working, noise, ~flags.fine | flags.kernel, held=held)
             spectrum = working.spectrum(
                 np.where(flags.kernel, spectrum.weights, weights * penalty[:, None])
             )
-        return replace(Tuned.of(spectrum.solve(penalty), np.ones(len(count))), rivals=tuned.rivals)
+        return replace(Tuned.of(spectrum.solve(penalty), effect), rivals=tuned.rivals)
 
     def plausible(self, working: WorkingProblem, solution: Solution, dispersion: Array) -> Solution:
         """The solution that errors come from: no term's prior is below its posterior median.
@@ -273,7 +273,7 @@ class Tuning:
         added = np.maximum(weights - share[0, :, None] * fits[0].weights, 0) * noise[:, None]
         most = share[0] < 0.5
         return Tuned(
-            self._under(working, weights),
+            self.under(working, weights),
             mean([coefficients_of(fit) for fit in fits]),
             squared_norm(left),
             mean([fit.df_residual for fit in fits]),
@@ -281,7 +281,7 @@ class Tuning:
             Rivals(added * most[:, None], (1 - share[0]) * most, noise / working.precision),
         )
 
-    def _under(self, working: WorkingProblem, weights: Array) -> Solution:
+    def under(self, working: WorkingProblem, weights: Array) -> Solution:
         """The fit under these prior variances, relative to the noise."""
         size = weights[:, self.candidates.kernel].sum(-1) / (
             self.candidates.kernel.sum() if self.explicit else self.n_curves

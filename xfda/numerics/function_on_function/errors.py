@@ -166,11 +166,14 @@ def errors_of(
 
 
 def _probes(equations: Equations, count: int) -> Array:
-    """(scores, k): this many principal directions of each term, too short to give leverage."""
+    """(scores, k): this many principal directions of each term.
+
+    A fit can follow few clusters along these, so they count towards the leverage.
+    """
     scores, found = equations.scores[None], []
     for _, span in equations.surfaces.by_term(np.eye(scores.shape[2])) if count else ():
         own = leading(scores, span, np.zeros((1, len(span), 0)), np.array([count]))[0]
-        found.append(np.pad(1e-5 * own, ((0, 0), (0, count - own.shape[1]))))
+        found.append(np.pad(own, ((0, 0), (0, count - own.shape[1]))))
     return np.hstack([np.zeros((scores.shape[2], 0)), *found])
 
 

@@ -172,33 +172,39 @@ class Scoring:
     def _by_cluster(self, scores: Scores, labels: Array, sizes: Array, count: int) -> ClusterSums:
         members = Members.of(labels)
         rows, size = scores.rows, min(self.n_fitted, math.isqrt(LEVERAGE_VALUES // count))
-        # Where the leverage spans all the columns, it holds the shares too.
-        shares = rows[..., :0] if size == rows.shape[-1] else transformed(rows, self.contrasts) ** 2
-        sums = [members.products(rows[..., :size]), members.weighted(rows, scores.residuals)]
+        # Directions to test get their exact correction, if all the fit's columns do.
+        width = rows.shape[-1] if size == self.n_fitted else size
+        # Where the products span all the columns, they hold the shares too.
+        shares = rows[..., :0] if size == self.n_fitted else transformed(rows, self.contrasts) ** 2
+        sums = [members.products(rows[..., :width]), members.weighted(rows, scores.residuals)]
         sums += map(members.total, (shares, scores.roots[..., None] ** 2, *scores.others))
         part = PartialSums(members.labels, np.bincount(members.groups), sizes[members.first], sums)
         return ClusterSums.of(part, self._close)
 
     def _close(
-        self, leverage: Array, scores: Array, shares: Array, weight: Array, *others: Array
+        self, products: Array, scores: Array, shares: Array, weight: Array, *others: Array
     ) -> Meat:
         """From the sums of complete clusters, as `_by_cluster` lists them."""
-        size, spare = (
-            math.isqrt(leverage.shape[-1]),
-            scores.shape[-1] - math.isqrt(leverage.shape[-1]),
-        )
-        if not spare:
+        width = math.isqrt(products.shape[-1])
+        size, whole = min(width, self.n_fitted), width == scores.shape[-1]
+        spare = scores.shape[-1] - size
+        if whole:
             pairs = self.contrasts[..., None, :] * self.contrasts[..., None, :, :]
-            shares = transformed(
-                leverage, pairs.reshape(*pairs.shape[:-3], size**2, pairs.shape[-1])
-            )
-        leverage = leverage.reshape(*leverage.shape[:-1], size, size)
+            pairs = pairs.reshape(*pairs.shape[:-3], width**2, pairs.shape[-1])
+            shares = transformed(products, pairs)
+        products = products.reshape(*products.shape[:-1], width, width)
+        leverage, rest = products[..., :size, :size], scores[..., size:]
         corrected, factor, projectors = _corrected(
-            leverage, scores[..., :size], bool(spare or others)
+            leverage, scores[..., :size], bool(others) or not whole
         )
-        if spare:
-            corrected = np.concatenate([corrected, scores[..., size:] * factor], axis=-1)
-            corrected[..., self.n_fitted :] *= factor
+        if spare and whole:
+            # Leaving a cluster out moves the fit by (I − B)⁻¹ s, and its residuals with it.
+            move = _corrected(leverage, corrected, False)[0]
+            rest = rest + np.matvec(products[..., size:, :size], move)
+        elif spare:
+            rest = rest * factor
+            rest[..., self.n_fitted - size :] *= factor
+        corrected = np.concatenate([corrected, rest], axis=-1) if spare else corrected
         own = Products()
         if self.summarise is not None:
             moves = transformed(corrected, self.contrasts)

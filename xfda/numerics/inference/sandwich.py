@@ -28,7 +28,8 @@ few degrees of freedom."""
 
 FEW_LEVELS = 10
 """Along a dim with fewer, differences in level alone are no evidence: they would leave every
-estimate that few degrees of freedom for the intercept's sake."""
+estimate that few degrees of freedom for the intercept's sake. Other evidence must be stronger too,
+by the square of the loss in degrees of freedom, and what such a dim shows can only add variance."""
 
 LONG_MEMORY = (0.12, 0.24)
 """Runs of m dates that show a design effect D miss about D/2m of the variance, across their ends.
@@ -73,11 +74,13 @@ def sandwich(
     if dependence.n_long_runs:
         memory = ratio((_design_effect(meats[0], variance) - 1) * meats[0].n_clusters, df)
         memory = np.nan_to_num(memory).reshape(len(memory), -1).mean(-1)
-        return _mixed([last], [np.interp(memory, LONG_MEMORY, [0, 1])], ways[0], scoring.contrasts)
+        long = np.interp(memory, LONG_MEMORY, [0, 1])
+        return _mixed([last, ways[0]], [long, 1 - long], scoring.contrasts)
     if not ways:
         return last
     weights = [_evidence(way, last, scoring.contrasts) for way in ways]
-    return _mixed(ways, weights, last, scoring.contrasts)
+    replacing = [w * (_n_levels(way) >= FEW_LEVELS) for w, way in zip(weights, ways, strict=True)]
+    return _mixed([*ways, last], [*weights, 1 - np.sum(replacing, axis=0)], scoring.contrasts)
 
 
 def _along(contrasts: Array, matrix: Array) -> Array:
@@ -111,23 +114,26 @@ def _variance(meat: Meat, contrasts: Array, variance: Array, df: Array, declared
     return Variance(total, unseen, contrast_df, overall, meat.n_clusters, meat.own)
 
 
+def _n_levels(way: Variance) -> Array:
+    return way.n_clusters.reshape(len(way.n_clusters), -1).max(-1)
+
+
 def _evidence(way: Variance, alone: Variance, contrasts: Array) -> Array:
     """From 0 to 1 in each cell, as a panel's dim gives more variance than chance explains."""
     excess = ratio(_along(contrasts, way.meat), _along(contrasts, alone.meat), np.nan)
     p = scipy.special.chdtrc(way.contrast_df, way.contrast_df * excess)
     p[..., :1] = np.where(way.n_clusters[..., None] < FEW_LEVELS, np.nan, p[..., :1])
-    evidence = np.log(EVIDENCE[0] / np.maximum(combined(p.reshape(len(p), -1)), 1e-9))
+    needed = EVIDENCE[0] * np.clip((_n_levels(way) - 1) / (FEW_LEVELS - 1), 1e-3, 1) ** 2
+    evidence = np.log(needed / np.maximum(combined(p.reshape(len(p), -1)), 1e-12))
     return np.nan_to_num(evidence / np.log(EVIDENCE[0] / EVIDENCE[1])).clip(0, 1)
 
 
-def _mixed(
-    ways: Sequence[Variance], counted: Sequence[Array], base: Variance, contrasts: Array
-) -> Variance:
-    """V = V₀ + Σ w (V_way − V₀), w being how far each way is `counted` in each cell.
+def _mixed(parts: Sequence[Variance], weights: Sequence[Array], contrasts: Array) -> Variance:
+    """Σ w V, with weights for each cell. The last part has the finest clusters.
 
-    With all w = 1, a panel has the multiway clusters of Cameron, Gelbach and Miller (2011).
+    Weights of 1, 1 and −1 give the two-way clusters of Cameron, Gelbach and Miller (2011).
     """
-    parts, weights = [*ways, base], [*counted, 1 - np.sum(counted, axis=0)]
+    *ways, base = parts
 
     def weighted(arrays: Sequence[Array]) -> list[Array]:
         """A dim that does not count may have no estimate."""
@@ -152,7 +158,7 @@ def _mixed(
     noisiest = np.max([*weighted(weighted([1 / p.df for p in parts]))[:-1], 1 / base.df], axis=0)
     n_clusters = [
         np.where((w > 0.5) & (way.n_clusters.T > 1), way.n_clusters.T, base.n_clusters.T).T
-        for w, way in zip(counted, ways, strict=True)
+        for w, way in zip(weights, ways, strict=False)
     ]
     return Variance(
         meat=matrix([part.meat for part in parts]),

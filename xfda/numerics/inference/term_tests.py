@@ -41,6 +41,10 @@ NESTED = {1: 0.5, 2: 0.15, 4: 0.15, N_DIRECTIONS: 0.2}
 """The weights of the tests on the first so many directions. Most effects lie mainly along the
 first, which gets half; an effect in the last alone then needs a p-value five times as small."""
 
+ALONE = 0.01
+"""The weight of each later direction's own test. In a series the smoothest direction can be so
+much noisier than the rest that it would hide them."""
+
 
 def nested_p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None) -> Array:
     """For (..., k) scores in order of importance. `robust_df` is given for each."""
@@ -51,7 +55,12 @@ def nested_p_value(scores: Array, meat: Array, df: Array, robust_df: Array | Non
             variances = diagonal(block)
             each = ratio(variances.sum(-1), (variances / robust_df[..., :count]).sum(-1), np.nan)
         found.append(p_value(scores[..., :count], block, df, each))
-    return combined(np.stack(found, axis=-1), np.array(list(NESTED.values())))
+    p, weights = np.stack(found, axis=-1), np.array(list(NESTED.values()))
+    if robust_df is not None:
+        squares = ratio(scores**2, diagonal(meat), np.nan)[..., 1:]
+        alone = scipy.special.fdtrc(1, np.minimum(robust_df[..., 1:], df[..., None]), squares)
+        p, weights = np.concatenate([p, alone], -1), np.r_[weights, [ALONE] * alone.shape[-1]]
+    return combined(p, weights)
 
 
 def p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None = None) -> Array:
