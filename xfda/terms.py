@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from xfda.inputs.declarations import Context, Declaration
+from xfda.inputs.groups import Grouping
 from xfda.inputs.times import Duration, as_length
 from xfda.inputs.variables import Variable
 from xfda.numerics.bases.curves import MAX_FEATURES
@@ -22,7 +23,17 @@ from xfda.numerics.saved import saved
 from xfda.numerics.terms.protocol import ScalarTerm, Term
 from xfda.numerics.terms.smooth import NaturalSpline, TunedSmooth
 
-__all__ = ["Context", "Declaration", "ScalarTerm", "Smooth", "TensorPrior", "private", "saved"]
+__all__ = [
+    "Context",
+    "Declaration",
+    "Fixed",
+    "Random",
+    "ScalarTerm",
+    "Smooth",
+    "TensorPrior",
+    "private",
+    "saved",
+]
 
 
 @saved("smooth")
@@ -108,3 +119,60 @@ class Smooth(Declaration):
         # This resolves a year in daily data of up to 20 years, and costs little in a small sample.
         size = min(3 * math.sqrt(context.n_samples) * len(names), context.most_features)
         return TunedSmooth.of(context.name, names, tuple(periods), self.n_basis or round(size))
+
+
+@saved("fixed")
+@dataclass(frozen=True, eq=False)
+class Fixed(Grouping):
+    """An effect without a penalty for each level of a group. Read them with `effect`.
+
+    They are absorbed and never built as columns, so there may be any number.
+
+    Parameters
+    ----------
+    group
+        Labels of any dtype: a DataArray, or the name of a variable or a dim. For a list, each
+        combination is a level.
+    slope
+        Numbers or dates on which each level also gets a slope, as for a trend in each state.
+
+    Examples
+    --------
+    >>> import xfda
+    >>> trials = xfda.datasets.load_soybean_trials()
+    >>> effects = [Fixed("site"), Fixed("year")]
+    >>> season = trials.tmax.notnull()
+    >>> fit = trials.fda.plfm("seed_yield", "tmax", covariates=effects, grid_weights=season)
+    >>> fit.fda.effect("year").effect.shape
+    (31,)
+    """
+
+    RANDOM = False
+
+
+@saved("random")
+@dataclass(frozen=True, eq=False)
+class Random(Grouping):
+    """An effect with a normal prior for each level of a group, in `plafm` and `plfm`.
+
+    The prior's covariance is estimated by REML, and reported as `random_sd` and `random_cov`.
+
+    Parameters
+    ----------
+    group
+        As in `Fixed`. For levels that are nested but share their labels, such as the plots 1 to 5
+        of each farm, give both variables as a list.
+    slope
+        Numbers or dates on which each level also gets a slope, correlated with its intercept.
+
+    Examples
+    --------
+    >>> import xfda
+    >>> trials = xfda.datasets.load_soybean_trials()
+    >>> season = trials.tmax.notnull()
+    >>> fit = trials.fda.plfm("seed_yield", "tmax", covariates=Random("site"), grid_weights=season)
+    >>> fit.random_term.values.tolist()
+    ['site']
+    """
+
+    RANDOM = True

@@ -52,6 +52,30 @@ def load_bike_sharing() -> xr.Dataset:
     return _load("bike_sharing_2011.nc")
 
 
+def load_soybean_trials() -> xr.Dataset:
+    """Load the mean yields of 591 soybean trials at 63 sites in 1989 to 2019, with their weather.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``seed_yield`` on ``trial``, and ``tmax``, ``tmin`` and ``rain`` on (``trial``, ``day``)
+        from planting. ``site``, ``year``, ``lat`` and ``lon`` are coordinates.
+
+    Notes
+    -----
+    A season ends at maturity, and its later days are NaN.
+
+    The licence is CC BY 4.0. A publication must credit Krause, Dias, Singh and Beavis (2022),
+    doi:10.1101/2022.04.11.487885.
+
+    Examples
+    --------
+    >>> load_soybean_trials().tmax.shape
+    (591, 140)
+    """
+    return _load("soybean_trials.nc")
+
+
 def _load(filename: str) -> xr.Dataset:
     with resources.as_file(resources.files("xfda.datasets") / "data" / filename) as path:
         return xr.load_dataset(path, engine="netcdf4").drop_encoding()

@@ -58,7 +58,7 @@ def look_up(name: Hashable, containers: Iterable[xr.Dataset | xr.DataArray]) -> 
     known: dict[Hashable, None] = {}
     for container in containers:
         names = container.variables if isinstance(container, xr.Dataset) else container.coords
-        for candidate in names:
+        for candidate in (*names, *container.dims):
             if candidate == name or str(candidate) == name:
                 return container[candidate]
         known.update(dict.fromkeys(names))

@@ -185,7 +185,7 @@ def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tupl
     assert formula.response is not None
     for each in declarations:
         name = ":".join(map(str, as_list(each.x)))
-        name = distinct(name, [term.name for term in terms if not term.labels])
+        name = distinct(name, [term.name for term in terms if term.size and not term.labels])
         by = None if each.by is None else By(str(each.by), formula.variable(str(each.by)).levels)
         # With many levels each gets fewer, but no less than a third.
         copies = 1 + len(by.levels or ()) if by else 1

@@ -14,18 +14,22 @@ from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import is_categorical, numeric
-from xfda.inputs.variables import Variable, categorical_variable
+from xfda.inputs.variables import Variable, categorical_variable, group_variable
 from xfda.numerics.engine.design import INTERCEPT
 from xfda.numerics.inference.dependence import Dependence
 
 
 @dataclass(frozen=True)
 class Input:
-    """An array, with its grid if it is a curve or, with `weighs`, the weights of one."""
+    """An array, with its grid if it is a curve or, with `weighs`, the weights of one.
+
+    With `labels`, its values name groups.
+    """
 
     item: Named
     grid: Grid | None = None
     weighs: bool = False
+    labels: bool = False
 
     def is_same_as(self, other: "Input") -> bool:
         """Whether terms can share them. Each curve stands alone."""
@@ -33,7 +37,11 @@ class Input:
         same = mine.variable is theirs.variable
         if self.grid or other.grid:
             return same and self.weighs and other.weighs
-        return mine.name == theirs.name and (same or mine.equals(theirs))
+        return (
+            self.labels == other.labels
+            and mine.name == theirs.name
+            and (same or mine.equals(theirs))
+        )
 
 
 @dataclass(frozen=True)
@@ -134,6 +142,8 @@ def build_frame(
             mask = "mask" if item.array.dtype.kind == "b" else "numbers"
             weighting = mask if samples.keys() & set(item.dims) else "kept"
             variables.append(replace(Variable.of(item, each.grid), weighting=weighting))
+        elif each.labels:
+            variables.append(group_variable(item))
         elif each.grid is None and is_times(item.array.variable):
             clock = Clock.in_days(item.array.variable.to_base_variable().compute())
             variables.append(replace(Variable.of(item, None), units=None, clock=clock))

@@ -50,14 +50,14 @@ class NewSamples:
 
 def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
     """Each term's variable: by name, then among coordinates, then by position."""
+    names = list(dict.fromkeys(term.source for term in terms))
     if isinstance(new, xr.Dataset):
-        return [replace(Named.of(look_up(t.name, [new]), t.name), name=t.name) for t in terms]
+        return [replace(Named.of(look_up(t.source, [new]), ""), name=t.source) for t in terms]
     given = named(as_list(new), "")
-    names = [term.name for term in terms]
     found = {item.name: item for item in with_distinct_names(given) if item.name in names}
     spare = [item for item in given if all(item.array is not f.array for f in found.values())]
     for name in names:
-        having = [item.array for item in given if name in item.array.coords]
+        having = [item.array for item in given if name in (*item.array.coords, *item.dims)]
         if name not in found and having and len(names) - len(found) > len(spare):
             found[name] = Named.of(having[0][name], name)
     absent = [name for name in names if name not in found]
@@ -68,7 +68,7 @@ def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
             + ". Pass a Dataset with those variables, or a list of DataArrays in that order."
         )
     found.update(zip(absent, spare, strict=True))
-    return [replace(found[name], name=name) for name in names]
+    return [replace(found[term.source], name=term.source) for term in terms]
 
 
 def new_samples(

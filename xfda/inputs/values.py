@@ -55,7 +55,7 @@ class Numbers:
 
 def level_codes(codes: Array) -> Array:
     """Prepares a block of a category's codes: NaN where missing."""
-    return np.where(codes < 0, np.nan, codes)
+    return np.where(codes == -1, np.nan, codes)
 
 
 def is_categorical(array: xr.DataArray) -> bool:

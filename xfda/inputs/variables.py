@@ -7,13 +7,19 @@ import pandas as pd
 import xarray as xr
 
 from xfda.chunked import Field
-from xfda.inputs.arrays import Named
+from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.grids import Grid, check_units
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import Numbers, level_codes, numeric
 from xfda.numerics.blocks import Array
 
 MAX_LEVELS = 200
+
+LEVELS = "levels of "
+"""Starts the name under which a model reads a variable as labels of groups. It may read the same
+variable as a number too."""
+
+MISSING, UNSEEN = -1, -2
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Variable:
     weighting
         For the weights of a curve's grid points: "numbers", a "mask" of booleans, or "kept" in the
         fit because they are the same for all samples.
+    labels
+        If it labels groups, the dtype of its levels.
     """
 
     name: str
@@ -40,6 +48,12 @@ class Variable:
     long_name: str | None = None
     clock: Clock | None = None
     weighting: str | None = None
+    labels: str | None = None
+
+    @property
+    def source(self) -> str:
+        """Its name in the data."""
+        return self.name.removeprefix(LEVELS) if self.labels else self.name
 
     @classmethod
     def of(cls, item: Named, grid: Grid | None) -> "Variable":
@@ -51,9 +65,11 @@ class Variable:
         """Unless `strict`, an unknown level counts as missing."""
         check_units(repr(self.name), item.units, self.units)
         if self.levels is not None:
+            self._check_positions(item)
+            unseen = UNSEEN if self.labels else None if strict else MISSING
             codes = xr.apply_ufunc(
-                _Coder(self.name, self.levels, strict),
-                xr.Variable(item.dims, item.array.data if item.array.chunks else item.array.values),
+                _Coder(self.name, self.levels, unseen),
+                xr.Variable(item.dims, item.array.data if item.array.chunks else _labels_of(item)),
                 dask="parallelized",
                 output_dtypes=[np.intp],
             )
@@ -71,6 +87,15 @@ class Variable:
         resampling = self.grid.resampling_from(self.grid.seen_in(item), self.name)
         prepare = Numbers(self.name, resampling, non_negative)
         return Field(role, numeric(item), (self.grid.dim,), prepare)
+
+    def _check_positions(self, item: Named) -> None:
+        array = item.array
+        unlabelled = array.dims == (self.source,) and not array.coords.keys() & {self.source}
+        if self.labels and unlabelled and array.size != len(self.levels or ()):
+            raise ValueError(
+                f"The dim {self.source!r} has no coordinate, and not the size that it had in the "
+                "fit, so its levels cannot be told. Give it a coordinate, in the fit's data too."
+            )
 
     def numbers(self, values: xr.Variable) -> Array:
         """Values of this variable, in memory, as the numerics see them."""
@@ -102,9 +127,25 @@ def categorical_variable(item: Named, used: xr.Variable | None) -> Variable:
     if len(levels) > MAX_LEVELS:
         raise ValueError(
             f"{item.name!r} has {len(levels)} levels, and the limit is {MAX_LEVELS}. If it holds "
-            "numbers, convert it; if it identifies groups, pass it as cluster=."
+            "numbers, convert it; if it identifies groups, make it an xfda.terms.Fixed or Random."
         )
     return Variable(item.name, levels=tuple(levels))
+
+
+def _labels_of(item: Named) -> Array:
+    """Objects and categories stay as they are, which keeps a missing one missing."""
+    array = item.array
+    return array.values if array.dtype.kind == "O" else plain_labels(array.variable)
+
+
+def group_variable(item: Named) -> Variable:
+    """Any dtype is a label."""
+    values = np.sort(pd.unique(pd.Series(_labels_of(item).ravel()).dropna().to_numpy()))
+    levels = tuple(text for text in _as_text(values) if text)
+    if not levels:
+        raise ValueError(f"All the {item.name} are missing. Leave that term out.")
+    dtype = str(values.dtype) if values.dtype.kind in "biufM" else "object"
+    return Variable(item.name, levels=levels, labels=dtype)
 
 
 def _as_text(values: Array | tuple) -> list[str]:
@@ -113,8 +154,10 @@ def _as_text(values: Array | tuple) -> list[str]:
     def text(value: object) -> str:
         if isinstance(value, bytes):
             return value.decode()
-        if isinstance(value, float) and value.is_integer():
+        if isinstance(value, float | np.floating) and value.is_integer():
             return str(int(value))
+        if isinstance(value, np.datetime64) and not np.isnat(value):
+            return str(value.astype("M8[us]"))
         return "" if pd.isna(value) else str(value)
 
     return [text(value) for value in values]
@@ -124,16 +167,21 @@ def _as_text(values: Array | tuple) -> list[str]:
 class _Coder:
     name: str
     levels: tuple[str, ...]
-    strict: bool
+    unseen: int | None
+    """The code of a level that it does not know, or None if that is an error."""
 
     def __call__(self, values: Array) -> Array:
         positions, distinct = pd.factorize(np.ravel(values), use_na_sentinel=False)
         known = {level: code for code, level in enumerate(self.levels)}
         texts = _as_text(distinct)
-        if self.strict and (unseen := [text for text in texts if text and text not in known]):
+        if self.unseen is None and (
+            unseen := [text for text in texts if text and text not in known]
+        ):
             raise ValueError(
                 f"{self.name!r} has the unseen level {unseen[0]!r}; the fit knows "
                 f"{list(self.levels)}. Drop or relabel those samples, or refit with them."
             )
-        codes = np.array([known.get(text, -1) for text in texts], dtype=np.intp)
+        codes = np.array(
+            [known.get(text, self.unseen if text else MISSING) for text in texts], dtype=np.intp
+        )
         return codes[positions].reshape(np.shape(values))

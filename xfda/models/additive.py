@@ -224,6 +224,7 @@ class Additive(Regression):
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
+    carried_variance = staticmethod(prediction.carried_variance)
 
     @classmethod
     def model_of(
@@ -238,6 +239,11 @@ class Additive(Regression):
         cls, frame: Frame, model: AdditiveModel, given: Any
     ) -> tuple[Frame, AdditiveModel]:
         """A kernel with a given value scale needs a basis that covers the range of the values."""
+        if model.design.groups.random and model.family.name == "quantile":
+            raise ValueError(
+                "A quantile has no likelihood from which to estimate a Random term's variance. Use "
+                "Fixed where levels have many samples, and otherwise cluster=."
+            )
         if any(has_value_scale(getattr(term, "kernel", None)) for term in model.design.terms):
             found = solve_cells(frame.table, ValueRanges(model, keep=not frame.table.cells))
             model = model.covering(found["ranges"], found["measured"].flat[0])

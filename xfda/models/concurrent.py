@@ -121,6 +121,7 @@ class Concurrent(Regression):
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
+    carried_variance = staticmethod(prediction.carried_variance)
 
     @classmethod
     def model_of(

@@ -181,6 +181,7 @@ class FunctionOnFunction(Regression):
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
+    carried_variance = staticmethod(prediction.carried_variance)
 
     @classmethod
     def defaults(cls, formula: Formula) -> dict[str, Any]:

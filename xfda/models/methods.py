@@ -1,6 +1,6 @@
 """The methods of a fitted regression, as typed functions. Each takes a fit, fresh or reopened."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import xarray as xr
 
@@ -11,9 +11,11 @@ from xfda.models.coefficients import coefficient_limits
 from xfda.models.concurrent import Concurrent
 from xfda.models.effects import Values, effect_of
 from xfda.models.function_on_function import FunctionOnFunction
+from xfda.models.groups import level_effects, unknown_levels
 from xfda.models.regression import Regression
 from xfda.numerics.inference.surfaces import Interval
 from xfda.results.format import Fit
+from xfda.warning import warn
 
 _REGRESSIONS: dict[str, type[Regression]] = {
     "plafm": Additive,
@@ -31,6 +33,27 @@ def regression_of(fit: xr.Dataset) -> Regression:
             f"{list(_REGRESSIONS)}."
         )
     return _REGRESSIONS[opened.model](opened)
+
+
+def _predicted(fit: xr.Dataset, new: NewData, **options: Any) -> xr.Dataset:
+    model = regression_of(fit)
+    found = model.predict(new, **options)
+    if terms := unknown_levels(model, new):
+        warn(
+            f"Some samples get NaN: {' and '.join(terms)} has no effect for their level, which is "
+            "new or carried no information. With Random, a new level gets the population's."
+        )
+    return found
+
+
+def _effect(
+    model: Regression, name: str | None, values: Values | None, interval: Interval | None
+) -> xr.Dataset:
+    if name in model.groups:
+        if values is not None:
+            raise ValueError(f"The effect of {name!r} has all its levels. Select some with sel.")
+        return level_effects(model, model.groups[name], interval)
+    return effect_of(model, name, values, interval)
 
 
 def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
@@ -57,7 +80,7 @@ def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     >>> dict(xfda.predict(fit, meat.absorbance[170:]).sizes)
     {'sample': 45}
     """
-    return regression_of(fit).predict(new)["prediction"]
+    return _predicted(fit, new)["prediction"]
 
 
 def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
@@ -65,7 +88,7 @@ def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
 
     `data` is a Dataset, or the response followed by the predictors.
     """
-    return regression_of(fit).predict(data, residuals=True)["residual"]
+    return _predicted(fit, data, residuals=True)["residual"]
 
 
 def predict_interval(
@@ -77,7 +100,7 @@ def predict_interval(
 ) -> xr.Dataset:
     """`prediction`, `lower` and `upper`, for a new observation of mean weight or for its mean."""
     one_of(kind, ("observation", "mean"), "kind")
-    return regression_of(fit).predict(new, interval=(share(confidence, "confidence"), kind))
+    return _predicted(fit, new, interval=(share(confidence, "confidence"), kind))
 
 
 def confint(
@@ -99,9 +122,7 @@ def confint(
     if of == "coef":
         return coefficient_limits(model, interval)
     found = (
-        effect_of(model, curve, values, interval)
-        if of == "effect"
-        else model.slope(curve, interval)
+        _effect(model, curve, values, interval) if of == "effect" else model.slope(curve, interval)
     )
     return found[["lower", "upper"]]
 
@@ -127,17 +148,19 @@ def effect(
     A `Smooth` lies on `value` (and `value_2`), and on the response's grid if that is a curve. It
     has mean zero over the training samples. A term with `by` has a dim of that variable's name.
 
+    For a `Fixed` or `Random` term, it is each level's effect, on the group's own dim.
+
     Parameters
     ----------
     fit
         The result of a regression.
     curve
-        The name of a curve, or of a smooth term's variable ("a:b" for two); by default the only
-        curve.
+        The name of a curve, or of a smooth term's or a group's variable ("a:b" for two); by
+        default the only curve.
     values
         By default 101 across the training range. For a `Smooth` of two variables, a pair.
     """
-    return effect_of(regression_of(fit), curve, values, None)
+    return _effect(regression_of(fit), curve, values, None)
 
 
 def slope(fit: xr.Dataset, curve: str | None = None) -> xr.Dataset:

@@ -14,16 +14,19 @@ from xfda.inputs.arrays import Named
 from xfda.inputs.declarations import Request
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.grids import Grid
+from xfda.inputs.groups import resolved_with_levels
 from xfda.inputs.new_data import NewData
-from xfda.inputs.variables import Variable
+from xfda.inputs.variables import LEVELS, Variable
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Arrays, Block
+from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.engine.design import Design, width
 from xfda.numerics.engine.model import Model
+from xfda.numerics.groups.layout import Groups
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Evaluated, Interval
 from xfda.numerics.records import Use
 from xfda.numerics.screening.samples import GapRule
+from xfda.numerics.terms.grouped import GroupTerm
 from xfda.numerics.terms.protocol import ScalarTerm
 from xfda.results.format import RESERVED_DIMS, Contents, Fit, build_fit, check_names, entries_of
 from xfda.results.labels import Along, Entry, along
@@ -43,7 +46,9 @@ def design_of(
     formula: Formula, options: Mapping[str, Any], response: GapRule | None = None
 ) -> Design:
     names = tuple(variable.name for variable in formula.predictors)
-    return Design(options["terms"], names, formula.intercept, response)
+    groups = tuple(term for term in options["terms"] if isinstance(term, GroupTerm))
+    terms = tuple(term for term in options["terms"] if not isinstance(term, GroupTerm))
+    return Design(terms, names, formula.intercept, response, Groups(groups, names))
 
 
 class Regression(ABC):
@@ -61,6 +66,7 @@ class Regression(ABC):
     _predict: Callable[..., Any]
     _predict_interval: Callable[..., Any]
     evaluate: Callable[..., Evaluated]
+    carried_variance: Callable[..., Array]
 
     def __init__(self, fit: Fit) -> None:
         assert fit.formula.response is not None
@@ -86,7 +92,7 @@ class Regression(ABC):
     def estimate(cls, request: Request, compute: bool = True, errors: bool = True) -> xr.Dataset:
         """Without `errors`, they are the model's own, which cost no pass."""
         with single_threaded_blas():
-            frame, declarations, terms = request.resolved(cls.most_features)
+            frame, declarations, terms = resolved_with_levels(request, cls.most_features)
             formula, dependence = frame.formula, frame.dependence
             options = {**request.options, **cls.defaults(formula), "terms": terms}
             dependence = replace(dependence, robust=dependence.robust and errors)
@@ -94,14 +100,18 @@ class Regression(ABC):
             cls.check_terms(frame, model.design)
             frame, model = cls.prepared(frame, model, request.given)
             cls.check_terms(frame, model.design)
-        options |= {"declarations": declarations, "terms": model.design.terms}
+        options |= {
+            "declarations": declarations,
+            "terms": model.design.terms + model.design.groups.terms,
+        }
         contents = cls.contents(formula, model, options)
         check_names(frame, contents)
         table = replace(frame.table, derived=model.design.n_derived)
         arrays = solve_cells(table, model, lazy=not compute, skip_masked=True)
         if compute:
             design = model.design
-            report(frame, arrays, design.labels, design.fixed_labels[len(design.labels) :])
+            fixed = [design.groups.terms[number].formula() for number in design.groups.fixed]
+            report(frame, arrays, design.labels, design.culprits[len(design.labels) :], fixed)
             if set(table.cells) <= {"quantile"}:
                 _check_supports(
                     design, {k: v if table.cells else v[None] for k, v in arrays.items()}
@@ -115,6 +125,11 @@ class Regression(ABC):
     @classmethod
     def check_terms(cls, frame: Frame, design: Design) -> None:
         """Refuse terms that are too large, or whose results could not be labelled."""
+        if design.groups.random and frame.formula.variables[0].grid:
+            raise ValueError(
+                "Random effects are for plafm and plfm. Where the response is a curve, use Fixed, "
+                "or cluster= for errors that allow for the groups."
+            )
         functions = [design.terms[number] for number in design.functions]
         counted = [term for term in functions if term.by or isinstance(term, ScalarTerm)]
         if (size := sum(map(width, counted))) > cls.most_columns:
@@ -148,6 +163,11 @@ class Regression(ABC):
         labels = {"term": design.labels}
         if design.functions:
             labels["curve_term"] = [design.terms[number].name for number in design.functions]
+        if random := [design.groups.terms[number] for number in design.groups.random]:
+            names = [
+                t.name + suffix for t in random for suffix in ("", *(f": {s}" for s in t.slopes))
+            ]
+            labels |= {"random_term": names, "random_term_2": names}
         return Contents(cls.name, entries, labels, options)
 
     def request(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> Request:
@@ -156,6 +176,7 @@ class Regression(ABC):
         data = {**data, **{each.name: self.fit.dataset[name] for name, each in self.kept.items()}}
 
         def found(name: str) -> Named:
+            name = name.removeprefix(LEVELS)
             return Named.of(data[name].rename(name), name)
 
         y = found(self.response.name)
@@ -239,6 +260,11 @@ class Regression(ABC):
         """The same for those that have an effect. If the response is a curve, no curve has."""
         design, linear = self.model.design, self.curves.values() if self.response.grid else ()
         return {design.terms[i].name: i for i in design.functions if i not in linear}
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """The same for the terms with an effect for each level, among those."""
+        return {term.name: number for number, term in enumerate(self.model.design.groups.terms)}
 
     def curve_number(self, name: str | None) -> int:
         """The position among the terms of a named curve, or of the only one."""

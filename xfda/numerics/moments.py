@@ -84,6 +84,30 @@ class Moments:
         """The centred cross-products, (..., k, k)."""
         return self.scatter.mT @ self.scatter if _is_root(self.scatter) else self.scatter
 
+    @property
+    def squares(self) -> Array:
+        """The diagonal of `cross`."""
+        return (self.scatter**2).sum(-2) if _is_root(self.scatter) else diagonal(self.scatter)
+
+    @staticmethod
+    def cross_of(scatter: Array, combinations: Array) -> Array:
+        """The cross-products of (k, j) combinations of the columns that have this scatter."""
+        left = scatter @ combinations
+        return (left if _is_root(scatter) else combinations).mT @ left
+
+    def about(self, mean: Array, weight: Array, *rows: Array) -> Self:
+        """With another mean and weight, and the cross-products about it, of any more `rows` too."""
+        shift = (self.mean - mean) * np.sqrt(self.weight)[..., None]
+        more = _shortest(np.concatenate([shift[..., None, :], *rows], axis=-2))
+        merged = self.merge(type(self)(0 * self.count, 0 * weight, self.mean, more))
+        return type(self)(self.count, weight, mean, merged.scatter)
+
+    def only(self, columns: Array) -> Self:
+        """With the other columns constant, given (..., k) flags."""
+        scatter = self.scatter * columns[..., None, :]
+        scatter = scatter if _is_root(scatter) else scatter * columns[..., None]
+        return type(self)(self.count, self.weight, self.mean, scatter)
+
     def merge(self, other: Self) -> Self:
         weight = self.weight + other.weight
         share = ratio(other.weight, weight)

@@ -47,7 +47,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
     if is_dataclass(value):
         if type(value) not in _KINDS:
             raise TypeError(f"To be saved in a fit, {type(value).__name__} needs @saved(kind).")
-        settings = {field.name: getattr(value, field.name) for field in fields(value)}
+        settings = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
         return {"kind": _KINDS[type(value)], **encode(settings, arrays)}
     if isinstance(value, Mapping):
         return {name: encode(each, arrays) for name, each in value.items()}

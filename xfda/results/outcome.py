@@ -11,13 +11,26 @@ from xfda.warning import warn
 
 
 def report(
-    frame: Frame, arrays: Mapping[str, Array], labels: Sequence[str], functions: Sequence[str] = ()
+    frame: Frame,
+    arrays: Mapping[str, Array],
+    labels: Sequence[str],
+    functions: Sequence[str] = (),
+    fixed: Sequence[str] = (),
 ) -> None:
-    """The culprit counts along the `labels` of `coef`, then the columns of `functions`."""
+    """The culprit counts along the `labels` of `coef`, then the `functions`.
+
+    `fixed` names the terms of fixed effects.
+    """
     status = arrays["status"]
     if set(frame.table.cells) <= {"quantile"} and status.any():
         first = np.unravel_index(np.argmax(status != Status.OK), status.shape)
         culprit = int(arrays["culprit"][first]) if "culprit" in arrays else 0
+        if fixed and status[first] == Status.COLLINEAR:
+            raise ValueError(
+                f"{[*labels, *functions][culprit]!r} is absorbed by {' and '.join(fixed)}: with the "
+                "terms before it, they leave it no variation of its own. Remove it, or use Random "
+                "for that group."
+            )
         raise ValueError(_failure(frame, Status(status[first]), arrays, labels, functions, culprit))
     counts = {
         name: int(arrays[name][status == Status.OK].sum()) if name in arrays else 0
@@ -48,7 +61,9 @@ def report(
             f"{lost} cell(s) have data but no fit; `status` says why. A level of a covariate that "
             "a cell lacks counts as a constant covariate."
         )
-    if "coef_df" in arrays and (np.isnan(arrays["coef_df"]) > np.isnan(arrays["coef"])).any():
+    lacking = np.isnan(arrays.get("coef_df", 0)) > np.isnan(arrays.get("coef", 0))
+    # Beside fixed effects, the intercept never has an error.
+    if (np.delete(lacking, 0, status.ndim) if fixed else lacking).any():
         messages.append(
             "Some coefficients have no standard error (NaN): each rests on differences between "
             "clusters that the model fits exactly, so no residual shows how much clusters vary. "
@@ -72,7 +87,7 @@ def _failure(
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
             f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "
             f"{len(labels) + len(functions)} term(s). Supply more samples or fewer terms, and "
-            "check sample_dims, the weights and missing values."
+            "check sample_dims, the weights and missing values. A fixed level counts as a term."
         )
     if status is Status.COLLINEAR and culprit >= len(labels):
         return (

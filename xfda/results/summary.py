@@ -62,9 +62,9 @@ def _p_value(p: float) -> str:
     return "" if np.isnan(p) else "<1e-10" if p < 1e-10 else f"{p:.2g}"
 
 
-def typical(fit: Fit, name: str) -> str:
+def typical(fit: Fit, name: str, **labels: str) -> str:
     """A variable's value or, where it has several, their median and range over the fitted cells."""
-    variable = fit.dataset[name].compute()
+    variable = fit.dataset[name].sel(labels).compute()
     values = variable.where(fit.cells == Status.OK).values.ravel()
     values = values[~np.isnan(values)]
     if not values.size:
@@ -88,6 +88,8 @@ def sample_facts(fit: Fit) -> dict[str, str]:
         "n_dropped": "samples dropped",
         "n_dropped_curves": "  for gaps in curves",
         "n_wild": "  for wild values",
+        "n_uninformative": "samples in uninformative levels",
+        "n_absorbed": "fixed effects absorbed",
         "n_filled": "curves filled",
         "n_wild_values": "wild values left out",
     }

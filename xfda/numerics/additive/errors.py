@@ -1,12 +1,13 @@
 """The scores of a fit to a scalar response, and from them its covariance and its tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from xfda.numerics.additive.levels import RandomParts, whitened_dummies, with_levels
 from xfda.numerics.arrays import ratio, squared_norm
-from xfda.numerics.blocks import Array, Block, Samples
+from xfda.numerics.blocks import Array, Block, Mapped, Samples
 from xfda.numerics.engine.coefficients import (
     Whitening,
     coefficients_of,
@@ -18,11 +19,12 @@ from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.solver import Problem
+from xfda.numerics.groups.absorbed import Leverage
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scores, Scoring
-from xfda.numerics.inference.sandwich import sandwich
+from xfda.numerics.inference.sandwich import Variance, sandwich
 from xfda.numerics.inference.term_tests import N_DIRECTIONS, leading
 
 
@@ -46,21 +48,30 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     basis, tested = whitening.basis, problem.features @ directions
     size, n_reported = basis.shape[2], reported.shape[1]
 
+    columns = np.concatenate([basis, lifted(problem, directions)], axis=2)
+    contrasts = np.zeros((len(df), columns.shape[2], n_reported + tested.shape[2]))
+    contrasts[:, :size, :n_reported] = (reported @ basis).mT
+    contrasts[:, size:, n_reported:] = np.eye(tested.shape[2])
     if not dependence.robust:
         present = np.hstack([1 - whitening.shrinkage, (tested**2).sum(1) > 0.5])
         meat = (fit.dispersion[:, None] * present)[..., None] * np.eye(present.shape[1])
-        coef_df, test_df = np.repeat(df[:, None], n_reported, axis=1), None
-        mean_df, count = df, fit.count
+        each_df, mean_df, count = np.repeat(df[:, None], contrasts.shape[2], axis=1), df, fit.count
     else:
-        fits = np.stack([training.coefficients, training.whole(coefficients_of(solution))], axis=2)
-        columns = np.concatenate([basis, lifted(problem, directions), fits], axis=2)
-        contrasts = np.zeros((len(df), size + tested.shape[2], n_reported + tested.shape[2]))
-        contrasts[:, :size, :n_reported] = (reported @ basis).mT
-        contrasts[:, size:, n_reported:] = np.eye(tested.shape[2])
-        scores = partial(_scores, training, fit.unit, columns, size)
-        found = sandwich(samples, Scoring(scores, contrasts, size), dependence, fit.dispersion, df)
-        coef_df, test_df = np.split(found.contrast_df, [n_reported], axis=1)
-        meat, mean_df, count = found.meat, found.df, found.n_clusters
+        found = _sandwich(samples, fit, dependence, columns, contrasts, size)
+        meat, each_df, mean_df, count = found.meat, found.contrast_df, found.df, found.n_clusters
+    if fit.levels is not None and design.groups.random:
+        parts = RandomParts.of(fit.levels, columns, design.n_fixed, fit.unit)
+        if dependence.robust:
+            # The rows are whitened for the largest term. The others count as their priors say.
+            others = np.not_equal(design.groups.random, design.groups.largest)
+            meat = meat + fit.dispersion[:, None, None] * parts.meats[:, others].sum(1)
+        limit = parts.df_of(contrasts, df)
+        each_df = np.minimum(each_df, limit)
+        mean_df = np.minimum(mean_df, limit[:, n_reported]) if tested.shape[2] else mean_df
+    coef_df, test_df = np.split(each_df, [n_reported], axis=1)
+    if design.groups.fixed:
+        # The intercept is then only the levels' mean.
+        coef_df[:, 0] = np.nan
 
     noise = fit.dispersion * fit.design_effect
     vectors, values = whitening.excess_over_prior(meat[:, :size, :size], noise)
@@ -81,17 +92,53 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
                     covariance.between(own, design.prior),
                     own @ basis @ (own @ basis).mT,
                     df,
-                    None if test_df is None else mean_df,
+                    mean_df if dependence.robust else None,
                 ),
                 np.full(len(df), np.nan),
             ]
             continue
         for test in (slice(start, start + N_DIRECTIONS) for start in (next(starts), next(starts))):
             block = meat[:, size:, size:][:, test, test]
-            each = None if test_df is None else test_df[:, test]
+            each = test_df[:, test] if dependence.robust else None
             p_values.append(term_tests.nested_p_value(estimates[:, test], block, mean_df, each))
     p = np.stack(p_values, axis=1).reshape(len(df), -1, 2)
     return Errors(covariance, coef_df, mean_df, count, p)
+
+
+def _sandwich(
+    samples: Samples,
+    fit: Estimate,
+    dependence: Dependence,
+    columns: Array,
+    contrasts: Array,
+    size: int,
+) -> Variance:
+    """For `columns`, of which the first `size` are the fit's own."""
+    training, groups, levels = fit.training, fit.training.design.groups, fit.levels
+    fits = [training.coefficients, training.whole(coefficients_of(fit.plausible))]
+    columns = np.concatenate([columns, np.stack(fits, axis=2)], axis=2)
+    scores, df = (
+        partial(_scores, training, fit.unit, columns, size),
+        np.maximum(fit.df_residual, 1e-3),
+    )
+    if levels is None:
+        return sandwich(samples, Scoring(scores, contrasts, size), dependence, fit.dispersion, df)
+    dummies = whitened_dummies(levels, dependence)
+    if dummies is None:
+        leverage = Leverage.of(groups, [[own] for own in levels.cells])
+        working = partial(leverage.added, dependence.crossed, fit.unit)
+        samples, dummies = Mapped(samples, working), np.zeros((len(df), groups.size, 0))
+    added, dummies = size + np.arange(dummies.shape[2]), dummies * np.sqrt(fit.unit)[:, None, None]
+    constant = np.stack(
+        [own.whitened_constant() * training.design.intercept for own in levels.cells]
+    )
+    scoring = Scoring(
+        partial(with_levels, groups, scores, constant, dummies, size),
+        np.insert(contrasts, [size] * len(added), 0, axis=1),
+        size + len(added),
+    )
+    found = sandwich(samples, scoring, dependence, fit.dispersion, df)
+    return replace(found, meat=np.delete(np.delete(found.meat, added, 1), added, 2))
 
 
 def _scores(training: Training, unit: Array, columns: Array, size: int, block: Block) -> Scores:

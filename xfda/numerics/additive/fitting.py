@@ -1,23 +1,24 @@
 """A scalar response on terms: what a fit holds, and how a batch of cells gets one."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from xfda.numerics.additive.errors import errors_of
+from xfda.numerics.additive.levels import effects_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.bases.curves import is_explicit
 from xfda.numerics.bases.values import Identity
-from xfda.numerics.blocks import Array, Arrays, Samples, SomeCells
+from xfda.numerics.blocks import Array, Arrays, Block, Samples
 from xfda.numerics.engine.design import INTERCEPT, Design, States
-from xfda.numerics.engine.model import Model, PenalisedFit
+from xfda.numerics.engine.model import Model, PenalisedFit, outcome
 from xfda.numerics.engine.newton import Estimate, estimate
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.priors import PointPrior
 from xfda.numerics.engine.solver import TRIAL_PENALTIES
 from xfda.numerics.engine.tuning import Candidates, Tuning
-from xfda.numerics.families.protocol import Family
+from xfda.numerics.families.protocol import Family, Observed
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.moments import CENTRING_ERROR
 from xfda.numerics.records import Schema, private, public
@@ -68,16 +69,27 @@ class AdditiveModel(Model):
             AdditiveFit, sizes, omitted, covariance=covariance, tallies=Schema(Tallies)
         )
 
+    @property
+    def level_sizes(self) -> dict[str, int]:
+        return {"column": 1 + self.design.n_columns}
+
+    def measure(self, samples: Samples) -> Measured:
+        """It keeps the responses if the family needs their bulk, or where they are at a bound."""
+        wanted = self.family.needs_bulk or (self.family.separable and self.design.groups.fixed)
+        return self.design.measure(samples, partial(_of_responses, self.family) if wanted else None)
+
     def __call__(self, samples: Samples) -> Arrays:
         design, family = self.design, self.family
-        measured = self.measured or design.measure(samples, response=family.needs_bulk)
+        measured = self.measured or self.measure(samples)
         results = self.results(measured.count)
         cells, states = design.learn(measured)
         if not len(cells):
             return results.arrays
-        samples, bulk = SomeCells(samples, cells), np.zeros((2, len(cells), 1))
+        bounds = design.kept(measured) if family.separable and design.groups.fixed else None
+        samples, n_uninformative = design.informative(samples, measured, cells, bounds)
+        bulk = np.zeros((2, len(cells), 1))
         if family.needs_bulk:
-            bulk = np.nanquantile(design.responses(measured)[cells], [0.1, 0.9], 1, keepdims=True)
+            bulk = np.nanquantile(design.kept(measured)[cells], [0.1, 0.9], 1, keepdims=True)
         training = Training(
             design,
             family,
@@ -85,11 +97,12 @@ class AdditiveModel(Model):
             bulk,
             self.response_name,
             self.dependence,
-            self.n_samples <= FEW_SAMPLES,
+            self.n_samples <= FEW_SAMPLES and not design.groups,
         )
         found = estimate(samples, training, self._tuning())
-        results.ended(cells, found.count, found.status, found.solution.spectrum.problem.culprit)
-        return results.filled(cells, self._fit(samples, found))
+        problem = found.solution.spectrum.problem
+        results.ended(cells, found.count, *outcome(design, problem, found.status))
+        return results.filled(cells, self._fit(samples, found, n_uninformative))
 
     def covering(self, ranges: Array, measured: Measured | None) -> "AdditiveModel":
         """With bases for the (..., curves) ranges that `ValueRanges` found."""
@@ -140,7 +153,7 @@ class AdditiveModel(Model):
         known = self.family.known_dispersion(self.has_trials)
         return Tuning(self.lam, candidates, len(curves), explicit, known)
 
-    def _fit(self, samples: Samples, found: Estimate) -> AdditiveFit:
+    def _fit(self, samples: Samples, found: Estimate, n_uninformative: Array) -> AdditiveFit:
         design, solution, training = self.design, found.solution, found.training
         assert training.coefficients is not None
         states = design.described(training.states, found.description.terms)
@@ -164,7 +177,7 @@ class AdditiveModel(Model):
             p_effect=errors.p_values[..., 0],
             p_nonlinear=errors.p_values[..., 1],
             lam=solution.penalty / count,
-            edf=found.count - found.df_residual,
+            edf=found.count - found.df_residual + found.random_edf,
             sigma=np.sqrt(found.dispersion),
             dispersion=found.dispersion,
             bandwidth=getattr(training.controls and training.controls.loss, "bandwidth", None),
@@ -177,6 +190,7 @@ class AdditiveModel(Model):
             coefficients=training.coefficients,
             covariance=errors.covariance.with_rank(self._rank),
             states=states,
+            groups=effects_of(design, found, n_uninformative) if design.groups else None,
         )
 
 
@@ -191,11 +205,17 @@ class ValueRanges:
         return {}
 
     def __call__(self, samples: Samples) -> Arrays:
-        found = self.model.design.measure(samples, response=self.model.family.needs_bulk)
+        found = self.model.measure(samples)
         return {
             "ranges": np.hstack([np.diff(extent.limits) for extent in found.extents]),
             "measured": np.full(samples.n_cells, found if self.keep else None),
         }
+
+
+def _of_responses(family: Family, block: Block) -> Array:
+    if family.needs_bulk:
+        return block.response
+    return family.at_bound(Observed(block.response, block.named.get("trials", 1), 0, np.zeros(())))
 
 
 def _reported(design: Design, states: States, n_cells: int) -> Array:
@@ -215,5 +235,6 @@ def _reported(design: Design, states: States, n_cells: int) -> Array:
             own = reported[..., 1:][..., design.columns[number]]
             own[:, labels.index(INTERCEPT)] = first
             for label, other in zip(term.by.labels if term.by else (), others, strict=True):
-                own[:, labels.index(label)] = other - first * (term.by.levels is not None)  # type: ignore[union-attr]
+                if label in labels:
+                    own[:, labels.index(label)] = other - first * (term.by.levels is not None)  # type: ignore[union-attr]
     return reported

@@ -21,11 +21,18 @@ def _linear(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array
     screened = model.design.screen(block, fit.states)
     features = model.design.rows(block, screened, fit.states).values
     eta = linear_predictor(features, fit.coefficients) + block.named.get("offset", 0.0)
+    if fit.groups is not None:
+        eta += fit.groups.of(model.design.groups, model.design.groups.membership(block))
     return features, np.where(screened.usable & block.has_covariates, eta, np.nan)
 
 
 def predict(model: AdditiveModel, fit: AdditiveFit, block: Block) -> Array:
     return model.family.mean(_linear(model, fit, block)[1])
+
+
+def carried_variance(model: AdditiveModel, fit: AdditiveFit, rows: Array) -> Array:
+    """Of (cells, n, [1, columns]) rows times the coefficients."""
+    return fit.covariance.of(rows, model.design.prior)
 
 
 def predict_interval(
@@ -34,7 +41,12 @@ def predict_interval(
     features, eta = _linear(model, fit, block)
     family, df = model.family, (fit.df if kind == "mean" else fit.residual_df)[:, None]
     rows = np.concatenate([np.ones((*block.shape, 1)), features], axis=2)
-    variance = fit.covariance.of(rows, model.design.prior)
+    variance: Array = np.zeros(())
+    if fit.groups is not None:
+        membership = model.design.groups.membership(block)
+        rows -= membership.times(fit.groups.loadings)
+        variance = fit.groups.variance(model.design.groups, membership)
+    variance = variance + carried_variance(model, fit, rows)
     if kind == "mean":
         half = t_quantile(confidence, df) * np.sqrt(variance)
         return family.mean(eta), family.mean(eta - half), family.mean(eta + half)

@@ -26,7 +26,8 @@ def as_columns(design: Design, states: States, block: Block) -> Block:
         else:
             features = design.scalar_features(number, block, states) + missing
             columns.extend(np.moveaxis(features, -1, 0))
-    return replace(block, predictors=tuple(columns))
+    named = {**block.named, **design.groups.set_aside(block)}
+    return replace(block, predictors=tuple(columns), named=named)
 
 
 def predictor_columns(block: Block) -> list[Array]:

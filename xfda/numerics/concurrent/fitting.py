@@ -7,10 +7,11 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
-from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
+from xfda.numerics.blocks import Array, Arrays, Mapped, Samples
 from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass, with_exact_rss
 from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of
 from xfda.numerics.concurrent.joint import Joint
+from xfda.numerics.concurrent.levels import absorbing, effects_of
 from xfda.numerics.concurrent.markov import Chain, recentred
 from xfda.numerics.concurrent.noise import Noise, design_effects
 from xfda.numerics.concurrent.penalty import Penalty
@@ -19,7 +20,7 @@ from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
 from xfda.numerics.concurrent.smoothness import smoothed
 from xfda.numerics.concurrent.wild import without_wild_values
 from xfda.numerics.engine.design import States, width
-from xfda.numerics.engine.model import Model, RegressionFit
+from xfda.numerics.engine.model import Model, RegressionFit, without_intercept_error
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS
 from xfda.numerics.inference.covariance import Covariance
@@ -89,17 +90,24 @@ class ConcurrentModel(Model):
         functions = [design.terms[number] for number in design.order if number in design.functions]
         return [1] * len(design.labels) + list(map(width, functions))
 
+    @property
+    def level_sizes(self) -> dict[str, int]:
+        points = len(self.domain.points)
+        return {"point": points, "varying": points, "column": self.design.n_columns}
+
     def __call__(self, samples: Samples) -> Arrays:
         design, cells = self.design, np.arange(samples.n_cells)
         results = self.results(np.zeros((len(cells), len(self.domain.points)), int))
         states: States = (Stateless(),) * len(design.terms)
+        n_uninformative, levels = np.zeros(len(cells), int), None
         if design.learns:
             measured = design.measure(samples)
             results.arrays["n_obs"][:] = measured.count[:, None]
             cells, states = design.learn(measured)
             if not len(cells):
                 return results.arrays
-        samples = Mapped(SomeCells(samples, cells), partial(as_columns, design, states))
+            samples, n_uninformative = design.informative(samples, measured, cells)
+        samples = Mapped(samples, partial(as_columns, design, states))
 
         found = first = samples.reduce(partial(first_pass, self.gls))
         # A given penalty asks for the paper's formula, on the data as it is.
@@ -109,16 +117,27 @@ class ConcurrentModel(Model):
         results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
         if count.max() <= design.n_fixed:
             return results.arrays
+        if design.groups:
+            samples, found, levels = absorbing(design.groups, samples, count.shape[1], self.gls)
+            samples = levels.with_leverage(
+                samples, self.dependence, ratio(found.weight, found.n_used, 1.0)
+            )
         fit = with_exact_rss(self._pointwise(samples, found), samples)
 
-        lost = (~(fit.identified & fit.valid).any(-1) & ~self.ridged[:, None])[
+        lost = (~(fit.identified & fit.valid).any(-1) & ~(self.ridged[:, None] & (levels is None)))[
             : design.n_covariates
         ]
         status = np.where(lost.any(0), Status.COLLINEAR, Status.OK)
         status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
         results.ended(cells, count, status, (~lost).cumprod(0).sum(0) + design.intercept)
         n_wild = (first.moments.count - count).sum(-1)
-        return results.filled(cells, self._fit(samples, found, fit, states, n_wild))
+        record = replace(self._fit(samples, found, fit, states, n_wild), n_obs=count)
+        if levels is not None:
+            slopes = np.concatenate([record.coef, record.others], axis=1).swapaxes(0, 1)[1:]
+            noise = fit.variance * fit.unit[:, None]
+            record = replace(record, groups=effects_of(levels, slopes, noise, n_uninformative))
+            record = without_intercept_error(record)
+        return results.filled(cells, record)
 
     def _pointwise(self, samples: Samples, found: FirstPass) -> Pointwise:
         design, unit = self.design, ratio(found.weight, found.n_used, 1.0)
@@ -188,6 +207,7 @@ class ConcurrentModel(Model):
             neighbours=errors.neighbours,
             covariance=errors.covariance,
             states=states,
+            groups=None,
         )
 
     def _penalties(

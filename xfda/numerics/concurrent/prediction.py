@@ -2,15 +2,13 @@
 
 import numpy as np
 
+from xfda.numerics.arrays import squared_norm
 from xfda.numerics.blocks import Array, Block
 from xfda.numerics.concurrent.columns import as_columns, combine, predictor_columns
 from xfda.numerics.concurrent.fitting import ConcurrentFit, ConcurrentModel
+from xfda.numerics.engine.model import whole
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.surfaces import Evaluated, Interval, evaluate_pointwise
-
-
-def _whole(coef: Array, others: Array | None) -> Array:
-    return coef if others is None else np.concatenate([coef, others], axis=1)
 
 
 def _fitted(coefficients: Array, columns: list[Array]) -> Array:
@@ -23,7 +21,15 @@ def _fitted(coefficients: Array, columns: list[Array]) -> Array:
 
 def predict(model: ConcurrentModel, fit: ConcurrentFit, block: Block) -> Array:
     columns = predictor_columns(as_columns(model.design, fit.states, block))
-    return _fitted(_whole(fit.coef, fit.others), columns)
+    fitted = _fitted(whole(fit.coef, fit.others), columns)
+    if fit.groups is not None:
+        fitted += fit.groups.of(model.design.groups, model.design.groups.membership(block))
+    return fitted
+
+
+def carried_variance(model: ConcurrentModel, fit: ConcurrentFit, rows: Array) -> Array:
+    """Of (cells, n, points, columns) rows, without the constant, times the coefficients."""
+    return squared_norm(np.vecmat(rows, fit.covariance.root()[:, None, :, 1:]))
 
 
 def predict_interval(
@@ -31,9 +37,16 @@ def predict_interval(
 ) -> tuple[Array, Array, Array]:
     """Centred on the estimate without the ridge, whose error has no bias."""
     columns = predictor_columns(as_columns(model.design, fit.states, block))
-    middle = _fitted(_whole(fit.coef_debiased, fit.others_debiased), columns)
+    prediction, variance = predict(model, fit, block), np.zeros(())
+    if fit.groups is not None:
+        membership = model.design.groups.membership(block)
+        parts = np.moveaxis(membership.times(fit.groups.loadings), -1, 0)
+        columns = [column - part for column, part in zip(columns, parts, strict=True)]
+        variance = fit.groups.variance(model.design.groups, membership)
+    shrunk = whole(fit.coef_debiased, fit.others_debiased) - whole(fit.coef, fit.others)
+    middle = prediction + _fitted(shrunk, columns)
     # The variance is the squared length of [1, columns] times the covariance's root.
-    variance, df = np.zeros(middle.shape), fit.df
+    variance, df = variance + np.zeros(middle.shape), fit.df
     for root in np.ascontiguousarray(fit.covariance.root().transpose(3, 0, 2, 1)):
         part = _fitted(root, columns)
         variance += np.square(part, out=part)
@@ -42,7 +55,7 @@ def predict_interval(
         df = fit.residual_df
     half = np.sqrt(variance, out=variance)
     half *= t_quantile(confidence, df)[:, None]
-    return _fitted(_whole(fit.coef, fit.others), columns), middle - half, middle + half
+    return prediction, middle - half, middle + half
 
 
 def evaluate(
@@ -58,7 +71,7 @@ def evaluate(
     own = design.selecting(number, effect, design.intercept)
     return evaluate_pointwise(
         design.features_at(number, fit.states, values),
-        (own @ _whole(fit.coef_debiased, fit.others_debiased)[0]).T,
+        (own @ whole(fit.coef_debiased, fit.others_debiased)[0]).T,
         fit.covariance.between(own)[0],
         fit.df[0],
         interval,

@@ -1,16 +1,18 @@
 """A model's terms side by side: their columns, their prior, their state and their rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from xfda.numerics.arrays import slices
-from xfda.numerics.blocks import Array, Block, Samples
+from xfda.numerics.blocks import Array, Block, Mapped, Samples, SomeCells
 from xfda.numerics.engine.priors import Prior, TensorPrior
-from xfda.numerics.engine.solver import MIN_DF
+from xfda.numerics.engine.solver import MIN_DF, Problem
+from xfda.numerics.groups.layout import Groups
+from xfda.numerics.groups.screening import Informative
 from xfda.numerics.records import Schema, select
 from xfda.numerics.screening.samples import (
     Curves,
@@ -75,12 +77,15 @@ class Design:
     response
         How to screen the response with the curves, if it is one too. Its `CurveState` then comes
         after the terms' states.
+    groups
+        The terms that have an effect for each level, and no columns.
     """
 
     terms: tuple[Term, ...]
     names: tuple[str, ...]
     intercept: bool
     response: GapRule | None = None
+    groups: Groups = field(default_factory=Groups)
 
     @cached_property
     def order(self) -> list[int]:
@@ -133,10 +138,11 @@ class Design:
         return [INTERCEPT] * self.intercept + [label for t in self.terms for label in t.labels]
 
     @property
-    def fixed_labels(self) -> list[str]:
-        """What an error calls each column without a penalty."""
+    def culprits(self) -> list[str]:
+        """What an error calls each column without a penalty, and then each penalised term."""
         hidden = [term for term in self.terms if not term.labels and not term.prior]
-        return self.labels + [term.formula() for term in hidden for _ in range(width(term))]
+        names = self.labels + [term.formula() for term in hidden for _ in range(width(term))]
+        return names + [self.terms[number].formula() for number in self._penalised]
 
     @property
     def functions(self) -> list[int]:
@@ -199,14 +205,44 @@ class Design:
         linear, curved = (np.hstack(list(effects.mT @ span)) for span in self.terms[number].spans())
         return np.pad(linear, padding), np.pad(curved, padding)
 
-    def measure(self, samples: Samples, *, response: bool = False) -> Measured:
-        """The first pass. It keeps a scalar `response` on request."""
+    def measure(self, samples: Samples, kept: Callable[[Block], Array] | None = None) -> Measured:
+        """The first pass. On request it keeps a number for each sample, such as the response."""
         read = partial(self._curves, training=True)
-        return measure_curves(samples, self._rules, read, partial(self._gather, response))
+        return measure_curves(samples, self._rules, read, partial(self._gather, kept))
 
-    def responses(self, measured: Measured) -> Array:
-        """(cells, samples), NaN where not used."""
+    def kept(self, measured: Measured) -> Array:
+        """Those numbers: (cells, samples), NaN where not used."""
         return measured.others[-1][0].whole
+
+    def informative(
+        self, samples: Samples, measured: Measured, cells: Array, bounds: Array | None = None
+    ) -> tuple[Samples, Array]:
+        """The samples of these cells, less those whose fixed level tells nothing, and how many."""
+        samples = SomeCells(samples, cells)
+        if not self.groups.fixed:
+            return samples, np.zeros(len(cells), int)
+        levels = [each.whole[cells] for each in measured.others[-2]]
+        bounds = np.zeros(levels[0].shape) if bounds is None else bounds[cells]
+        found = Informative.of(self.groups, levels, bounds)
+        return Mapped(samples, found.only) if found.n_excluded.any() else samples, found.n_excluded
+
+    def absorbed_term(self, problem: Problem) -> Array:
+        """In each cell, the first penalised term of which fixed effects leave nothing, or −1.
+
+        It is counted as in `culprits`.
+        """
+        found = np.full(len(problem.df), -1)
+        for i, number in reversed(list(enumerate(self._penalised if self.groups.fixed else []))):
+            own = self.columns[number]
+            left = problem.features[
+                ..., own.start - self.n_covariates : own.stop - self.n_covariates
+            ]
+            found[~left.any((1, 2))] = self.n_fixed + i
+        return found
+
+    @property
+    def _penalised(self) -> list[int]:
+        return [number for number, term in enumerate(self.terms) if term.prior]
 
     def learn(self, measured: Measured) -> tuple[Array, States]:
         """The cells that have enough samples, and the terms' state in those."""
@@ -277,7 +313,8 @@ class Design:
     @property
     def learns(self) -> bool:
         """Whether it needs a first pass."""
-        return bool(self._multiplied) or any(term.State is not Stateless for term in self.terms)
+        stateful = any(term.State is not Stateless for term in self.terms)
+        return stateful or bool(self._multiplied or self.groups.fixed)
 
     @cached_property
     def _multiplied(self) -> list[int]:
@@ -303,7 +340,7 @@ class Design:
         return curves + ([Curves(block.response)] if training and self.response else [])
 
     def _gather(
-        self, response: bool, block: Block, used: Array
+        self, kept: Callable[[Block], Array] | None, block: Block, used: Array
     ) -> tuple[tuple[Collected, ...], ...]:
         learning = [isinstance(t, ScalarTerm) and t.State is not Stateless for t in self.terms]
         inputs = [
@@ -311,10 +348,13 @@ class Design:
         ]
         for number in self._multiplied:
             inputs[number].append(self._input(self.terms[number].by.name, block))  # type: ignore[union-attr]
-        return tuple(
+        *own, numbers = (
             tuple(Collected((np.where(used, values, np.nan),)) for values in each)
-            for each in (*inputs, [block.response] if response else [])
+            for each in (*inputs, [kept(block)] if kept else [])
         )
+        terms = range(len(self.groups.terms) if self.groups.fixed else 0)
+        levels = [np.where(used, self.groups.levels(number, block), -1) for number in terms]
+        return *own, tuple(Collected((each.astype(np.int32),)) for each in levels), numbers
 
 
 def _finite(values: Array) -> Array:

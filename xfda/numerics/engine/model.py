@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from xfda.numerics.blocks import Array, Arrays, Samples
 from xfda.numerics.engine.design import Design, States
+from xfda.numerics.engine.solver import Problem
+from xfda.numerics.groups.effects import GroupEffects
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.records import Schema, part, private, public
 from xfda.numerics.screening.samples import Tallies
-from xfda.numerics.status import fill_in, repeated, unfitted
+from xfda.numerics.status import Status, fill_in, repeated, unfitted
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class RegressionFit:
     df: Array = private("degrees of freedom of the errors", "point", use="interval")
     covariance: Covariance = part()
     states: States = part()
+    groups: GroupEffects | None = part()
+
+
+Fit = TypeVar("Fit", bound=RegressionFit)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,25 @@ class PenalisedFit(RegressionFit):
     lam: Array = public("penalty")
     edf: Array = public("effective degrees of freedom")
     tallies: Tallies = part()
+
+
+def whole(coef: Array, others: Array | None) -> Array:
+    """All the coefficient curves: those in `coef`, and any of functions."""
+    return coef if others is None else np.concatenate([coef, others], axis=1)
+
+
+def without_intercept_error(fit: Fit) -> Fit:
+    """Beside fixed effects, the intercept is only their mean."""
+    error, df = np.array(fit.coef_se), np.array(fit.coef_df, float)
+    error[:, 0] = df[:, 0] = np.nan
+    return replace(fit, coef_se=error, coef_df=df)
+
+
+def outcome(design: Design, problem: Problem, status: Array) -> tuple[Array, Array]:
+    """Each cell's status and culprit, counting a term that fixed effects absorb as collinear."""
+    culprit = np.where(problem.culprit >= 0, problem.culprit, design.absorbed_term(problem))
+    absorbed = (problem.culprit < 0) & (culprit >= 0) & (status != Status.TOO_FEW_SAMPLES)
+    return np.where(absorbed, Status.COLLINEAR, status), culprit
 
 
 @dataclass(frozen=True)
@@ -72,6 +97,11 @@ class Model(ABC):
     @abstractmethod
     def schema(self) -> Schema: ...
 
+    @property
+    @abstractmethod
+    def level_sizes(self) -> dict[str, int]:
+        """The model's own axes of `GroupEffects`."""
+
     @abstractmethod
     def __call__(self, samples: Samples) -> Arrays: ...
 
@@ -80,7 +110,10 @@ class Model(ABC):
     ) -> Schema:
         design = self.design
         shared = {"term": len(design.labels), "curve_term": len(design.functions), "pair": 2}
-        return Schema(record, {**shared, **sizes}, {**parts, "states": design.schemas}, omitted)
+        own = {**parts, "states": design.schemas}
+        if design.groups:
+            own["groups"] = GroupEffects.schema(design.groups, **self.level_sizes)
+        return Schema(record, {**shared, **sizes}, own, omitted)
 
     def blank(self) -> Arrays:
         return unfitted({}, ["n_obs"]) | self.schema.blank()

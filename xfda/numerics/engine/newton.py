@@ -10,6 +10,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Samples
+from xfda.numerics.engine.absorbing import Levels
 from xfda.numerics.engine.coefficients import coefficients_of, on_raw_columns
 from xfda.numerics.engine.passes import Description, Training
 from xfda.numerics.engine.solver import Problem, Solution
@@ -53,18 +54,19 @@ class Estimate:
     squared_error: Array
     status: Array
     description: Description
+    levels: Levels | None
+    random_edf: Array | float
 
 
 def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
-    step = samples.reduce(training.step)
+    working = _refined(WorkingProblem.read(samples, training, tuning))
+    step, unit, training = working.step, working.unit, working.training
     assert step.description is not None
     count = step.moments.count
-    unit = ratio(step.weight, count, 1.0)
-    working = _refined(WorkingProblem.of(samples, training, step, unit))
     tuned = tuning.solve(working, np.ones(len(count)) if tuning.known_dispersion else None)
-    training = working.training
+    point = _Point.of(tuned.solution, working, training.whole(tuned.coefficients))
     first = Estimate(
-        training=replace(training, coefficients=training.whole(tuned.coefficients)),
+        training=point.applied_to(training),
         solution=tuned.solution,
         plausible=tuned.solution,
         design_effect=tuned.design_effect,
@@ -72,14 +74,16 @@ def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
         dispersion=ratio(tuned.rss, tuned.df_residual),
         count=count,
         unit=unit,
-        squared_error=tuned.rss * unit,
+        squared_error=tuned.rss * unit - point.penalty_of_levels(training) * unit,
         status=working.problem.status,
         description=step.description,
+        levels=working.levels,
+        random_edf=working.random_edf,
     )
     if training.family.least_squares or (first.status != Status.OK).all():
         noise = first.dispersion * first.design_effect
         return replace(first, plausible=tuning.plausible(working, tuned.solution, noise))
-    return _iterate(samples, first, tuning, tuned, step.moments)
+    return _iterate(working, first, tuning, tuned)
 
 
 def _refined(working: WorkingProblem) -> WorkingProblem:
@@ -94,22 +98,41 @@ def _refined(working: WorkingProblem) -> WorkingProblem:
         return working
     known = on_raw_columns(problem, problem.loadings[..., -1:])[..., 0] * lost[:, None]
     training = replace(training, known=known)
-    step = working.samples.reduce(training.step)
-    return WorkingProblem.of(working.samples, training, step, working.unit)
+    return WorkingProblem.absorbing(
+        working.samples, training, working.unit, working.levels, working.step.description
+    )
 
 
 @dataclass(frozen=True)
 class _Point:
-    """Coefficients, and their `penalty_gradient`. Both are linear along a step."""
+    """Coefficients, those of any levels last, and their `penalty_gradient`.
+
+    Both are linear along a step.
+    """
 
     coefficients: Array
     penalty_gradient: Array
 
     @classmethod
-    def of(cls, solution: Solution) -> "_Point":
-        coefficients, gradient = coefficients_of(solution), solution.penalty_gradient
-        unpenalised = coefficients.shape[1] - gradient.shape[1]
-        return cls(coefficients, np.pad(gradient, ((0, 0), (unpenalised, 0))))
+    def of(
+        cls, solution: Solution, working: WorkingProblem, coefficients: Array | None = None
+    ) -> "_Point":
+        """The coefficients are the solution's, unless given."""
+        coefficients = coefficients_of(solution) if coefficients is None else coefficients
+        unpenalised = coefficients.shape[1] - solution.penalty_gradient.shape[1]
+        gradient = np.pad(solution.penalty_gradient, ((0, 0), (unpenalised, 0)))
+        if working.levels is None:
+            return cls(coefficients, gradient)
+        effects, own = working.levels.effects(coefficients)
+        return cls(np.c_[coefficients, effects], np.c_[gradient, own / working.unit[:, None]])
+
+    def applied_to(self, training: Training) -> Training:
+        coefficients, effects = np.split(self.coefficients, [1 + training.design.n_columns], axis=1)
+        return replace(training, coefficients=coefficients, effects=effects)
+
+    def penalty_of_levels(self, training: Training) -> Array:
+        own = slice(1 + training.design.n_columns, None)
+        return np.vecdot(self.coefficients[:, own], self.penalty_gradient[:, own])
 
     def towards(self, other: "_Point", share: Array) -> "_Point":
         """Each cell's `share` of the way."""
@@ -140,16 +163,16 @@ class _Path:
     halvings: Array
 
     @classmethod
-    def starting_at(cls, solution: Solution) -> "_Path":
-        point, zeros = _Point.of(solution), np.zeros(len(solution.penalty))
+    def starting_at(cls, point: _Point) -> "_Path":
+        zeros = np.zeros(len(point.coefficients))
         return cls(point, point, zeros + np.inf, zeros, zeros)
 
     def overshot(self, deviance: Array) -> Array:
         harm = deviance > self.deviance + self.saved / 2**self.halvings
         return harm & (self.halvings < MAX_HALVINGS)
 
-    def advance(self, solution: Solution, deviance: Array, held: Array, done: Array) -> "_Path":
-        back, target = self.overshot(deviance), _Point.of(solution)
+    def advance(self, target: _Point, deviance: Array, held: Array, done: Array) -> "_Path":
+        back = self.overshot(deviance)
         slack = np.where(held, 1e-7, TUNING_SLACK) * abs(deviance)
         halved = self.point.towards(self.accepted, back / 2)
         return _Path(
@@ -161,13 +184,15 @@ class _Path:
         )
 
 
-def _iterate(
-    samples: Samples, first: Estimate, tuning: Tuning, start: Tuned, first_moments: Moments
-) -> Estimate:
+def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tuned) -> Estimate:
     training, solution, count, unit = first.training, first.solution, first.count, first.unit
     family, ones, status = training.family, np.ones(len(count)), first.status
-    held = np.full(len(count), not (tuning.tunes or family.adapts))
-    path, deadline = _Path.starting_at(solution), TUNING_STEPS * ones
+    random, first_moments = bool(training.design.groups.random), working.step.moments
+    held = np.full(len(count), not (tuning.tunes or family.adapts or random))
+    path = _Path.starting_at(_Point.of(solution, working))
+    # The variances of random terms are results, so they are tuned until they have converged.
+    settling, deadline = (10 * CONVERGED, 2 * TUNING_STEPS) if random else (SETTLED, TUNING_STEPS)
+    deadline = deadline * ones
     dispersion, effect, done = ones, first.design_effect, np.zeros(len(count), bool)
     # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
@@ -176,14 +201,15 @@ def _iterate(
     plausible = solution.weights
 
     for number in range(MAX_STEPS):
-        training = replace(training, coefficients=path.point.coefficients, controls=controls)
-        step = samples.reduce(training.step)
+        training = replace(path.point.applied_to(training), controls=controls, absorbed=None)
+        working = WorkingProblem.read(working.samples, training, tuning, working)
+        step = working.step
         deviance, edf = step.deviance / unit, count - solution.df_residual
         if not tuning.known_dispersion:
-            pearson = ratio(step.pearson * count, step.exposure * solution.df_residual, 1.0)
+            left = solution.df_residual - working.random_edf
+            pearson = ratio(step.pearson * count, step.exposure * left, 1.0)
             dispersion = np.where(done, dispersion, pearson + 1e-200)
 
-        working = WorkingProblem.of(samples, training, step, unit)
         overshot = path.overshot(deviance)
         retuned = ~held & ~overshot
         fresh = (
@@ -202,9 +228,13 @@ def _iterate(
         # Measured under the first pass's weights too, since separation drives the working
         # weights of the samples that it moves to zero. There a step is 1, or 30 times the limit
         # if those samples are a ten-thousandth of all.
-        change = coefficients_of(solution) - path.point.coefficients
+        target = _Point.of(solution, working)
+        change, own = np.split(
+            target.coefficients - path.point.coefficients, [1 + training.design.n_columns], axis=1
+        )
+        beside = 0 if working.levels is None else working.levels.squared_change(change, own)
         moved, drift = (
-            _root_mean_square(each, change) / controls.loss.scale
+            np.sqrt(_mean_square(each, change) + np.abs(beside)) / controls.loss.scale
             for each in (step.moments, first_moments)
         )
         means = step.own and type(step.own)(
@@ -219,10 +249,10 @@ def _iterate(
         # A cell that is done stays where it is, so that it does not depend on its neighbours.
         if (done := converged | (status != Status.OK)).all():
             break
-        path = path.advance(solution, deviance, held & ~changing, done)
+        path = path.advance(target, deviance, held & ~changing, done)
         deadline = np.where(changing, np.maximum(number + TUNING_STEPS // 2, deadline), deadline)
         damping = controls.damping * np.where(overshot, 2, np.where(held & ~done, 0.3, 1))
-        settled = ~held & (((moved < SETTLED) & ~overshot) | (number >= deadline)) & ~changing
+        settled = ~held & (((moved < settling) & ~overshot) | (number >= deadline)) & ~changing
         if settled.any():
             # Like tuning, this needs the expected curvature, which later steps no longer use.
             found = tuning.plausible(working, solution, dispersion * effect)
@@ -232,7 +262,9 @@ def _iterate(
 
     return replace(
         first,
-        training=replace(training, coefficients=coefficients_of(solution)),
+        training=target.applied_to(working.training),
+        levels=working.levels,
+        random_edf=working.random_edf,
         solution=solution,
         plausible=tuning.under(working, plausible),
         design_effect=effect,
@@ -249,9 +281,9 @@ def _inflation(problem: Problem, first: Problem) -> Array:
     return np.where(problem.culprit >= 0, np.inf, growth.max(-1, initial=0))
 
 
-def _root_mean_square(moments: Moments, coefficients: Array) -> Array:
+def _mean_square(moments: Moments, coefficients: Array) -> Array:
     """Of the linear predictor that these coefficients give."""
     slopes = coefficients[:, 1:]
     mean = coefficients[:, 0] + np.vecdot(moments.mean[:, :-1], slopes)
     squares = np.vecdot(np.matvec(moments.cross[:, :-1, :-1], slopes), slopes)
-    return np.sqrt(mean**2 + np.maximum(ratio(squares, moments.weight), 0))
+    return mean**2 + np.maximum(ratio(squares, moments.weight), 0)

@@ -10,6 +10,9 @@ from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.engine.coefficients import linear_predictor
 from xfda.numerics.engine.design import Collected, Design, States
 from xfda.numerics.families.protocol import Controls, Family, Local, Observed
+from xfda.numerics.groups.absorbed import Absorbed
+from xfda.numerics.groups.layout import Membership
+from xfda.numerics.groups.sums import LevelSums
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.samples import Tallies, tally
@@ -29,6 +32,7 @@ class Step(Totals):
     """One Newton step's least-squares problem, and weighted sums that judge where it began.
 
     For tuning it also has the moments of each grouping's folds, or else a few samples' own rows.
+    Before a design's levels are absorbed, it has their sums in place of those.
     """
 
     moments: Moments
@@ -42,6 +46,7 @@ class Step(Totals):
     squared_error: Array
     own: Totals | None
     description: Description | None
+    levels: LevelSums | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Working:
     error: Array
     local: Local
     description: Description | None
+    membership: Membership | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,7 @@ class Training:
 
     `bulk` is as in `Observed`. With `keep_rows`, tuning leaves out one sample at a time. `known`
     are coefficients on [1, covariates], whose part the first pass takes from the response.
+    `effects` are those of the levels, which go with the coefficients.
     """
 
     design: Design
@@ -74,6 +81,8 @@ class Training:
     known: Array | None = None
     coefficients: Array | None = None
     controls: Controls | None = None
+    effects: Array | None = None
+    absorbed: Absorbed | None = None
 
     def whole(self, coefficients: Array) -> Array:
         """Those of a fit to the first pass's response, with the `known` ones put back."""
@@ -86,7 +95,9 @@ class Training:
         screened = design.screen(block, self.states)
         weights, tallies = tally(block, screened)
         used = weights > 0
-        found = design.rows(block, screened, self.states, weights if first else None, spare=1)
+        describing = first and self.absorbed is None
+        found = design.rows(block, screened, self.states, weights if describing else None, spare=1)
+        membership = design.groups.membership(block) if design.groups else None
 
         def given(role: str, default: float) -> Any:
             return np.where(used, block.named[role], 1.0) if role in block.named else default
@@ -103,16 +114,23 @@ class Training:
                     f"{family.domain}. Correct it, or choose another family."
                 )
             eta, local = family.start(observed)
-            moments = Moments.of_rows(response[..., None], weights)
-            description = Description(tallies, moments, found.descriptions)
+            if describing:
+                moments = Moments.of_rows(response[..., None], weights)
+                description = Description(tallies, moments, found.descriptions)
         else:
-            eta = np.where(used, linear_predictor(rows[..., :-1], self.coefficients) + offset, 0)
+            eta = linear_predictor(rows[..., :-1], self.coefficients) + offset
+            if membership is not None and self.effects is not None:
+                eta += membership.times(self.effects)
+            eta = np.where(used, eta, 0)
             local = family.local(observed, eta, self.controls)
         rows[..., -1] = eta - offset + local.score / local.curvature
+        if membership is not None and self.absorbed is not None:
+            rows -= self.absorbed.part(membership)[:, :, 0]
         if first and self.known is not None:
             rows[..., -1] -= linear_predictor(rows[..., : design.n_covariates], self.known)
         error = response - family.mean(eta)
-        return Working(rows, weights * local.curvature, weights, error, local, description)
+        working = weights * local.curvature
+        return Working(rows, working, weights, error, local, description, membership)
 
     def step(self, block: Block) -> Step:
         work = self.working(block)
@@ -122,15 +140,21 @@ class Training:
             return (work.prior_weights * values).sum(-1)
 
         tuning, dependence = self.controls is None or self.controls.tuning.any(), self.dependence
+        levels, rows = None, work.rows
+        if work.membership is not None and self.absorbed is None:
+            levels = LevelSums.of(work.membership, rows[:, :, None], work.weights[..., None])
+            # Only the variances of random terms are tuned on this pass's moments.
+            tuning, rows = False, rows if tuning and self.design.groups.random else rows[..., -1:]
         folds = tuple(
             _by_fold(work, dependence.folds(block, grouping), count)
             for grouping, count in enumerate(dependence.n_folds if tuning else ())
+            if not any(dependence.leaky[grouping : grouping + 1])
         )
         keep = self.coefficients is None and self.keep_rows and not folds
         return Step(
             moments=reduce(Moments.merge, folds[0])
             if folds
-            else Moments.of_rows(work.rows, work.weights),
+            else Moments.of_rows(rows, work.weights),
             folds=folds,
             rows=Collected((work.rows,)) if keep else None,
             weights=Collected((work.weights,)) if keep else None,
@@ -141,6 +165,7 @@ class Training:
             squared_error=total(work.error**2),
             own=own and replace(own, **{f.name: total(getattr(own, f.name)) for f in fields(own)}),
             description=work.description,
+            levels=levels,
         )
 
 

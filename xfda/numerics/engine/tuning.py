@@ -15,12 +15,15 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Samples, Squares
+from xfda.numerics.engine.absorbing import Levels
 from xfda.numerics.engine.coefficients import coefficients_of
 from xfda.numerics.engine.holdout import Holdout
-from xfda.numerics.engine.passes import Step, Training
+from xfda.numerics.engine.passes import Description, Step, Training
 from xfda.numerics.engine.reml import equal_shares, plausible_scale, tune_weights
 from xfda.numerics.engine.solver import Problem, Solution, Spectrum
 from xfda.numerics.engine.stacking import shares
+from xfda.numerics.groups.absorbed import Absorbed
+from xfda.numerics.moments import Moments
 from xfda.numerics.search import vertex
 
 CHANCE_DESIGN_EFFECT = 1.3
@@ -39,12 +42,67 @@ class WorkingProblem:
     step: Step
     unit: Array
     problem: Problem
+    levels: Levels | None = None
 
     @classmethod
-    def of(cls, samples: Samples, training: Training, step: Step, unit: Array) -> "WorkingProblem":
+    def of(
+        cls,
+        samples: Samples,
+        training: Training,
+        step: Step,
+        unit: Array,
+        levels: Levels | None = None,
+    ) -> "WorkingProblem":
         design = training.design
         problem = Problem.of(step.moments, design.n_covariates, design.intercept, unit)
-        return cls(samples, training, step, unit, problem)
+        if levels is not None:
+            problem = replace(problem, df=problem.df - levels.each("rank"))
+        return cls(samples, training, step, unit, problem, levels)
+
+    @classmethod
+    def read(
+        cls,
+        samples: Samples,
+        training: Training,
+        tuning: "Tuning",
+        before: "WorkingProblem | None" = None,
+    ) -> "WorkingProblem":
+        """One pass, or with levels two: one for their sums, and one for what they leave."""
+        step = samples.reduce(training.step)
+        unit = ratio(step.weight, step.moments.count, 1.0)
+        if not training.design.groups:
+            return cls.of(samples, training, step, unit)
+        dispersion = np.ones(len(unit)) if tuning.known_dispersion else None
+
+        def fit(levels: Levels, moments: Moments) -> Solution:
+            working = cls.of(samples, training, replace(step, moments=moments), unit, levels)
+            return tuning.alone(working, dispersion)
+
+        tuned = training.controls and training.controls.tuning
+        levels = Levels.of(
+            training.design, step, unit, fit, dispersion, before and before.levels, tuned
+        )
+        absorbed = Absorbed.of(training.design.groups, [[own] for own in levels.cells], 1)
+        training = replace(training, absorbed=absorbed)
+        return cls.absorbing(samples, training, unit, levels, step.description)
+
+    @classmethod
+    def absorbing(
+        cls,
+        samples: Samples,
+        training: Training,
+        unit: Array,
+        levels: Levels | None,
+        description: Description | None,
+    ) -> "WorkingProblem":
+        step = samples.reduce(training.step)
+        moments = step.moments if levels is None else levels.completed(step.moments, training.known)
+        step = replace(step, moments=moments, description=description)
+        return cls.of(samples, training, step, unit, levels)
+
+    @property
+    def random_edf(self) -> Array | float:
+        return 0 if self.levels is None else self.levels.each("random_edf")
 
     @property
     def precision(self) -> Array:
@@ -54,7 +112,16 @@ class WorkingProblem:
     def holdout(self, fit: Solution) -> Holdout:
         """Of several groupings, each cell takes the one in which this fit finds the most noise."""
         if self.step.folds:
-            each = [Holdout.of_folds(self.problem, folds, self.unit) for folds in self.step.folds]
+            problem = self.problem
+            if self.levels is not None and self.training.design.intercept:
+                # Folds have a plain constant, whatever random terms make of the intercept.
+                whitener, weight = (
+                    problem.whitener.copy(),
+                    sum(f.weight for f in self.step.folds[0]),
+                )
+                whitener[:, 0, 0] = np.sqrt(ratio(self.unit, weight))
+                problem = replace(problem, whitener=whitener)
+            each = [Holdout.of_folds(problem, folds, self.unit) for folds in self.step.folds]
             return Holdout.noisiest(each, fit)
         if self.step.rows is None:
             return Holdout(self.problem)
@@ -183,6 +250,12 @@ class Tuning:
                 np.where(flags.kernel, spectrum.weights, weights * penalty[:, None])
             )
         return replace(Tuned.of(spectrum.solve(penalty), effect), rivals=tuned.rivals)
+
+    def alone(self, working: WorkingProblem, dispersion: Array | None) -> Solution:
+        """Without rivals, unless a given λ needs them."""
+        if isinstance(self.lam, str):
+            return self._first(working, dispersion)
+        return self.solve(working, dispersion).solution
 
     def plausible(self, working: WorkingProblem, solution: Solution, dispersion: Array) -> Solution:
         """The solution that errors come from: no term's prior is below its posterior median.

@@ -19,6 +19,9 @@ class Binomial(Family):
         y = observed.y
         return (y >= 0) & (y <= observed.trials) & (np.abs(y - y.round()) < 1e-6)
 
+    def at_bound(self, observed: Observed) -> Array:
+        return 1.0 * (observed.y == observed.trials) - (observed.y == 0)
+
     def known_dispersion(self, has_trials: bool) -> bool:
         return not has_trials
 

@@ -20,6 +20,9 @@ class Poisson(Family):
     def is_valid(self, observed: Observed) -> Array:
         return observed.y >= 0
 
+    def at_bound(self, observed: Observed) -> Array:
+        return -1.0 * (observed.y == 0)
+
     def start(self, observed: Observed) -> tuple[Array, Local]:
         eta = np.log(observed.y + 0.5)
         return eta, self.local(observed, eta, None)

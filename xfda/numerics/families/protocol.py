@@ -127,6 +127,10 @@ class Family(ABC):
     def is_valid(self, observed: Observed) -> Array:
         return np.ones(observed.y.shape, bool)
 
+    def at_bound(self, observed: Observed) -> Array:
+        """−1 or 1 where a response lies at the low or the high end of its range, and else 0."""
+        return np.zeros(observed.y.shape)
+
     def known_dispersion(self, has_trials: bool) -> bool:
         """Whether the dispersion is 1."""
         return False

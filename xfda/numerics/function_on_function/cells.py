@@ -20,6 +20,7 @@ from xfda.numerics.function_on_function.estimation import CellFit, estimate
 from xfda.numerics.function_on_function.folds import Folds
 from xfda.numerics.function_on_function.products import Gathered, gather
 from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.groups.absorbed import FixedLevels
 from xfda.numerics.inference.bands import near_products
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import CENTRING_ERROR
@@ -100,10 +101,12 @@ class Fitter:
     surfaces: Surfaces
     dependence: Dependence
     lam: float | str
+    levels: FixedLevels | None = None
 
     def read(self, samples: Samples, states: States, scale: Array | None = None) -> Gathered:
         """One pass, with the response divided by any (cells, times) scale."""
-        return samples.reduce(partial(gather, self.surfaces, self.dependence, states, scale))
+        found = samples.reduce(partial(gather, self.surfaces, self.dependence, states, scale))
+        return replace(found, levels=self.levels)
 
     def cells(self, samples: Samples, states: States, found: Gathered, which: Array) -> list[Cell]:
         """The fits of some of the cells that were read."""
@@ -119,7 +122,8 @@ class Fitter:
         again = which[failed]
         scale = np.sqrt([cells[i].total / cells[i].fit.df for i in failed])
         scale *= scale > CENTRING_ERROR * np.abs(means[again])
-        found = self.read(SomeCells(samples, again), select(states, again), scale)
+        fitter = replace(self, levels=self.levels and self.levels.select(again))
+        found = fitter.read(SomeCells(samples, again), select(states, again), scale)
         for place, (i, own) in enumerate(zip(failed, weights[again] * (scale > 0), strict=True)):
             other = replace(self._cell(found, place, own, scale[place]), uneven=True)
             # The likelihood of errors that have their own variance at each t.

@@ -1,7 +1,7 @@
 """A curve on curves: what a fit holds, and how a batch of cells gets one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,17 +10,19 @@ from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
 from xfda.numerics.engine.coefficients import on_raw_columns
 from xfda.numerics.engine.design import States
-from xfda.numerics.engine.model import Model, PenalisedFit
+from xfda.numerics.engine.model import Model, PenalisedFit, outcome, whole, without_intercept_error
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.engine.solver import TRIAL_PENALTIES, Problem
 from xfda.numerics.function_on_function.cells import Cell, Fitter
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.errors import Errors, Fitted, errors_of
 from xfda.numerics.function_on_function.estimation import CellFit, criterion_for
-from xfda.numerics.function_on_function.products import Gathered, told
+from xfda.numerics.function_on_function.products import Gathered, level_sums, told
 from xfda.numerics.function_on_function.roots import UNIT_VARIANCE
 from xfda.numerics.function_on_function.shrinkage import noise_in
 from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.groups.absorbed import FixedLevels
+from xfda.numerics.groups.effects import recorded
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
@@ -71,28 +73,64 @@ class CurveModel(Model):
             tallies=Schema(Tallies),
         )
 
+    @property
+    def level_sizes(self) -> dict[str, int]:
+        return {"point": self.surfaces.n_times, "column": self.design.n_columns}
+
     def __call__(self, samples: Samples) -> Arrays:
         design, measured = self.design, self.design.measure(samples)
         results, (cells, states) = self.results(measured.count), design.learn(measured)
         if not len(cells):
             return results.arrays
-        fitter = Fitter(self.surfaces, self.dependence, self.lam)
-        samples = SomeCells(samples, cells)
+        (samples, n_uninformative), levels = design.informative(samples, measured, cells), None
+        if design.groups:
+            sums = samples.reduce(partial(level_sums, self.surfaces, states))
+            levels = FixedLevels.of(design.groups, sums, len(cells), 1)
+            samples = Mapped(samples, partial(told, "loadings", levels.absorbed.loadings[:, :, 0]))
+        fitter = Fitter(self.surfaces, self.dependence, self.lam, levels)
         found = fitter.read(samples, states)
         total = found.products.total_squares() / found.unit[:, None]
         if (known := self._overwhelming(found, total)).any():
-            samples = Mapped(samples, partial(told, known))
+            samples = Mapped(samples, partial(told, "known", known))
             found = fitter.read(samples, states)
         problem = found.problem
-        results.ended(cells, found.products.moments.count, problem.status, problem.culprit)
-        if not len(ok := np.flatnonzero(problem.status == Status.OK)):
+        status, culprit = outcome(design, problem, problem.status)
+        results.ended(cells, found.products.moments.count, status, culprit)
+        if not len(ok := np.flatnonzero(status == Status.OK)):
             return results.arrays
+        scored = (
+            samples
+            if levels is None
+            else levels.with_leverage(samples, self.dependence, found.unit)
+        )
         fit = self._fit(
-            SomeCells(samples, ok),
+            SomeCells(scored, ok),
             fitter.cells(samples, states, found, ok),
             *select((problem, states, found.unit, found.tallies, total, known), ok),
         )
+        if levels is not None:
+            fit = self._with_levels(fit, levels.select(ok), found.unit[ok], n_uninformative[ok])
         return results.filled(cells[ok], fit)
+
+    def _with_levels(
+        self, fit: CurveFit, levels: FixedLevels, unit: Array, n_uninformative: Array
+    ) -> CurveFit:
+        rows, response = np.split(
+            levels.absorbed.loadings[:, :, 0], [self.design.n_columns], axis=2
+        )
+        effects = response - self.fitted(fit, rows) + fit.coef[:, :1]
+        found = recorded(levels.solved, effects, fit.sigma**2 * unit[:, None], n_uninformative)
+        return without_intercept_error(replace(fit, groups=replace(found, loadings=rows)))
+
+    def fitted(self, fit: CurveFit, rows: Array) -> Array:
+        """The (cells, n, times) curves that the model gives for (cells, n, columns) rows."""
+        design = self.design
+        fitted = design.fixed_columns(rows) @ whole(fit.coef, fit.others)
+        for cell, coefficients in enumerate(fit.coefficients[:, None]):
+            part = self.surfaces.evaluate(rows[cell, :, design.n_covariates :], coefficients)[0]
+            part *= fit.scale[cell] * fit.damping[cell]
+            fitted[cell] += part
+        return fitted
 
     def _overwhelming(self, found: Gathered, total: Array) -> Array:
         """The covariates' coefficients where they leave so little that rounding would lose it.
@@ -167,6 +205,7 @@ class CurveModel(Model):
             covariance=errors.covariance,
             fixed=errors.fixed,
             states=states,
+            groups=None,
         )
 
     def _taken(self, cell: Cell, curves: Array) -> Array:

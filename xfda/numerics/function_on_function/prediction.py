@@ -4,6 +4,7 @@ import numpy as np
 
 from xfda.numerics.arrays import squared_norm
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.engine.model import whole
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.fitting import CurveFit, CurveModel, fixed_covariance
 from xfda.numerics.inference.bands import t_quantile
@@ -14,20 +15,14 @@ BAND_POINTS = 32
 """Along each side of a slope, for its band: about two for each basis function."""
 
 
-def _whole(coef: Array, others: Array | None) -> Array:
-    return coef if others is None else np.concatenate([coef, others], axis=1)
-
-
 def _fitted(model: CurveModel, fit: CurveFit, block: Block) -> tuple[Array, Array]:
     """The rows, and the prediction: NaN for a sample that lacks too much."""
     design = model.design
     screened = design.screen(block, fit.states)
     rows = design.rows(block, screened, fit.states).values
-    fitted = design.fixed_columns(rows) @ _whole(fit.coef, fit.others)
-    for cell, coefficients in enumerate(fit.coefficients[:, None]):
-        part = model.surfaces.evaluate(rows[cell, :, design.n_covariates :], coefficients)[0]
-        part *= fit.scale[cell] * fit.damping[cell]
-        fitted[cell] += part
+    fitted = model.fitted(fit, rows)
+    if fit.groups is not None:
+        fitted += fit.groups.of(design.groups, design.groups.membership(block))
     seen = ~np.isnan(fit.states[-1].mean_curve[:, None])
     return rows, np.where(
         (screened.usable & block.has_covariates)[..., None] & seen, fitted, np.nan
@@ -38,6 +33,23 @@ def predict(model: CurveModel, fit: CurveFit, block: Block) -> Array:
     return _fitted(model, fit, block)[1]
 
 
+def _variance(model: CurveModel, fit: CurveFit, fixed: Array, rows: Array) -> Array:
+    projected = rows[..., model.design.n_covariates :] - fixed @ fit.loadings
+    variance = fit.fixed.of(fixed[:, None]).mT
+    for cell, covariance in enumerate(fit.covariance.matrix()):
+        local = model.surfaces.local(projected[cell]).swapaxes(0, 1)
+        forms = np.vecdot(local @ model.surfaces.at_each_time(covariance), local)
+        variance[cell] += np.maximum(forms, 0).T * fit.scale[cell] ** 2
+    return variance
+
+
+def carried_variance(model: CurveModel, fit: CurveFit, rows: Array) -> Array:
+    """Of (cells, n, columns) rows, without the constant, times the coefficients."""
+    fixed = model.design.fixed_columns(rows)
+    fixed[..., 0] = 0
+    return _variance(model, fit, fixed, rows)
+
+
 def predict_interval(
     model: CurveModel, fit: CurveFit, block: Block, confidence: float, kind: str
 ) -> tuple[Array, Array, Array]:
@@ -46,17 +58,17 @@ def predict_interval(
     The interval is centred on α and θ before smoothing, whose errors have no bias.
     """
     rows, fitted = _fitted(model, fit, block)
+    variance, df = np.zeros(()), fit.df
+    if fit.groups is not None:
+        membership = model.design.groups.membership(block)
+        rows -= membership.times(fit.groups.loadings)
+        variance = fit.groups.variance(model.design.groups, membership)
     fixed = model.design.fixed_columns(rows)
-    projected = rows[..., model.design.n_covariates :] - fixed @ fit.loadings
-    variance, df = fit.fixed.of(fixed[:, None]).mT, fit.df
-    for cell, covariance in enumerate(fit.covariance.matrix()):
-        local = model.surfaces.local(projected[cell]).swapaxes(0, 1)
-        forms = np.vecdot(local @ model.surfaces.at_each_time(covariance), local)
-        variance[cell] += np.maximum(forms, 0).T * fit.scale[cell] ** 2
+    variance = variance + _variance(model, fit, fixed, rows)
     if kind != "mean":
         variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
     half = t_quantile(confidence, df)[:, None, None] * np.sqrt(variance)
-    taken = _whole(fit.coef_debiased, fit.others_debiased) - _whole(fit.coef, fit.others)
+    taken = whole(fit.coef_debiased, fit.others_debiased) - whole(fit.coef, fit.others)
     middle = fitted + fixed @ taken
     return fitted, middle - half, middle + half
 
@@ -93,7 +105,7 @@ def evaluate(
             surfaces, rows, fit.covariance, fit.fixed, fit.loadings, fit.scale
         )
         dfs = np.where(known[:, 0], df, np.nan)
-        curves = rows @ _whole(fit.coef_debiased, fit.others_debiased)[0]
+        curves = rows @ whole(fit.coef_debiased, fit.others_debiased)[0]
         return evaluate_pointwise(across[0], curves.T, covariance, dfs, interval)
 
     own = surfaces.columns[[t.name for t in surfaces.terms].index(term.name)]

@@ -11,6 +11,8 @@ from xfda.numerics.engine.coefficients import project
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.groups.absorbed import FixedLevels, without_absorbed
+from xfda.numerics.groups.sums import LevelSums
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
@@ -61,6 +63,7 @@ class Gathered:
     design: Design
     folds: tuple[tuple[Products, ...], ...]
     tallies: Tallies
+    levels: FixedLevels | None = None
 
     def merge(self, other: "Gathered") -> "Gathered":
         pairs = zip(self.folds, other.folds, strict=True)
@@ -79,25 +82,39 @@ class Gathered:
     @cached_property
     def problem(self) -> Problem:
         design = self.design
-        return Problem.of(self.products.moments, design.n_covariates, design.intercept, self.unit)
+        moments, rank = self.products.moments, np.zeros(1)
+        if self.levels is not None:
+            between = self.levels.between[:, 0]
+            between[:, design.n_columns :] = 0
+            moments, rank = without_absorbed(moments, between), self.levels.rank[:, 0]
+        problem = Problem.of(moments, design.n_covariates, design.intercept, self.unit)
+        return replace(problem, df=problem.df - rank)
 
 
 def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Array, Array, Tallies]:
     """The rows [covariates, scores, response], their weights, and the samples' counts.
 
-    The response is less the part of any coefficient curves that the block is `told` of.
+    They are less what the block is `told` of: the "loadings" on any levels, and "known"
+    coefficient curves, (cells, [1, covariates], times).
     """
     screened = surfaces.design.screen(block, states)
     rows = surfaces.design.rows(block, screened, states, spare=surfaces.n_times).values
     rows[..., -surfaces.n_times :] = states[-1].where_seen(screened.curves[-1])
+    if (loadings := block.state.get("loadings")) is not None:
+        rows -= surfaces.design.groups.membership(block).times(loadings)
     if (known := block.state.get("known")) is not None:
         rows[..., -surfaces.n_times :] -= project(rows[..., : known.shape[1]], known)
     return rows, *tally(block, screened)
 
 
-def told(known: Array, block: Block) -> Block:
-    """`known` are (cells, [1, covariates], times) coefficients."""
-    return replace(block, state={**block.state, "known": known})
+def told(name: str, values: Array, block: Block) -> Block:
+    return replace(block, state={**block.state, name: values})
+
+
+def level_sums(surfaces: Surfaces, states: States, block: Block) -> LevelSums:
+    rows, weights, _ = training_rows(surfaces, states, block)
+    membership = surfaces.design.groups.membership(block)
+    return LevelSums.of(membership, rows[:, :, None], weights[..., None])
 
 
 def gather(

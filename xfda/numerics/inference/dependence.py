@@ -24,12 +24,19 @@ class Dependence:
     n_long_runs
         If the one grouping is many runs of dates: the number of longer runs, which errors turn to
         where correlation outlasts the short ones. Blocks have them as a second grouping.
+    crossed
+        For each grouping in a block, whether each term of fixed or random effects has levels that
+        span its clusters. Any other is nested in them.
+    leaky
+        For each, whether those effects are so many that its folds cannot be held out.
     """
 
     n_clusters: tuple[int, ...] = ()
     declared: bool = False
     robust: bool = False
     n_long_runs: int = 0
+    crossed: tuple[tuple[bool, ...], ...] = ()
+    leaky: tuple[bool, ...] = ()
 
     @property
     def n_folds(self) -> tuple[int, ...]:

@@ -46,12 +46,24 @@ class Scores:
         Those roots, the weights having mean 1. They broadcast to the residuals.
     others
         (..., samples, k) scores of the model's own, which get their clusters' mean correction.
+    absorbed
+        (..., samples): the leverage of effects that were taken out of the rows. `Scoring` sets it
+        from a block's (cells, samples, points, groupings + 1) "absorbed", the last being for samples
+        on their own.
     """
 
     rows: Array
     residuals: Array
     roots: Array
     others: tuple[Array, ...] = ()
+    absorbed: Array | None = None
+
+    def beside_levels(self, block: Block, grouping: int) -> "Scores":
+        if "absorbed" not in block.named:
+            return self
+        leverage = block.named["absorbed"][..., grouping]
+        leverage = leverage[..., 0] if self.rows.ndim == 3 else leverage.mT
+        return replace(self, absorbed=leverage * self.roots**2)
 
 
 @dataclass(frozen=True)
@@ -130,15 +142,19 @@ class Scoring:
     def sums(self, dependence: Dependence, block: Block) -> Meats:
         scores, counts = self.scores(block), dependence.n_clusters
         clustered = tuple(
-            self._by_cluster(scores, *dependence.clusters(block, i), count)
+            self._by_cluster(scores.beside_levels(block, i), *dependence.clusters(block, i), count)
             for i, count in enumerate((*counts, dependence.n_long_runs))
             if count
         )
-        return Meats(clustered, None if len(counts) == 1 else self._by_sample(scores, block))
+        return Meats(
+            clustered,
+            None if len(counts) == 1 else self._by_sample(scores.beside_levels(block, -1), block),
+        )
 
     def _by_sample(self, scores: Scores, block: Block) -> Meat:
         rows, unseen, own = scores.rows, np.zeros(()), Products()
         room = squared_norm(rows[..., : self.n_fitted])
+        room = room if scores.absorbed is None else room + scores.absorbed
         highest = room.max(initial=0)
         np.subtract(1, room, out=room)
         if not highest <= SATURATED:
@@ -176,8 +192,14 @@ class Scoring:
         width = rows.shape[-1] if size == self.n_fitted else size
         # Where the products span all the columns, they hold the shares too.
         shares = rows[..., :0] if size == self.n_fitted else transformed(rows, self.contrasts) ** 2
-        sums = [members.products(rows[..., :width]), members.weighted(rows, scores.residuals)]
-        sums += map(members.total, (shares, scores.roots[..., None] ** 2, *scores.others))
+        fitted, residuals, others = rows[..., :width], scores.residuals, scores.others
+        if scores.absorbed is not None and scores.absorbed.any():
+            # For a leverage a throughout a cluster, I − H is (1 − a)(I − ZZ′/(1 − a)).
+            factor = 1 / np.sqrt(np.maximum(1 - scores.absorbed, 1 - SATURATED))
+            fitted, residuals = fitted * factor[..., None], residuals * factor
+            others = tuple(each * factor[..., :1, :, None] for each in others)
+        sums = [members.products(fitted), members.weighted(rows, residuals)]
+        sums += map(members.total, (shares, scores.roots[..., None] ** 2, *others))
         part = PartialSums(members.labels, np.bincount(members.groups), sizes[members.first], sums)
         return ClusterSums.of(part, self._close)
 
