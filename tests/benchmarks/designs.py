@@ -53,7 +53,11 @@ def repeated_visits(rng, subjects=60, visits=8):
 
 
 def crop_panel(rng, counties=190, years=30):
-    """Summer temperatures and yields, whose anomalies are both shared by nearby counties."""
+    """Summer temperatures and yields, whose anomalies are both shared by nearby counties.
+
+    `y` is linear in temperature. `y_heat` is not, and has effects of years, and of counties that
+    follow their climate; `warming` is its mean change under two more degrees.
+    """
     lat, lon = rng.uniform(33, 47, counties), rng.uniform(-102, -82, counties)
     degrees = np.hypot(np.subtract.outer(lat, lat), 0.77 * np.subtract.outer(lon, lon))
     factor = np.linalg.cholesky(np.exp(-degrees / 6) + 1e-6 * np.eye(counties))
@@ -74,7 +78,19 @@ def crop_panel(rng, counties=190, years=30):
         {"county": np.arange(counties), "year": 1990 + np.arange(years), "day": day},
     )
     error = 0.1 * regional(year=years) + 0.06 * normal(rng, county=counties, year=years)
-    return data.assign(y=(data.temperature * data.beta).integrate("day") + error)
+    own = 0.25 * regional() + 0.03 * (lat - 40) + 0.015 * (data.year - 1990)
+    heat = heat_effect(data.temperature)
+    return data.assign(
+        y=(data.temperature * data.beta).integrate("day") + error,
+        y_heat=heat + own + 0.05 * normal(rng, year=years) + error,
+        warming=(heat_effect(data.temperature + 2) - heat).mean(),
+    )
+
+
+def heat_effect(temperature):
+    """A season's effect on log yield: days gain from 10 to 29 degrees, and lose steeply above."""
+    daily = 0.0003 * (temperature - 10).clip(0, 19) - 0.006 * (temperature - 29).clip(0, None)
+    return daily.sum("day")
 
 
 def common_shocks(rng, counties=100, years=30, shocks=True):

@@ -68,6 +68,10 @@ class Levels:
     def each(self, name: str) -> Array:
         return np.array([getattr(own, name) for own in self.cells])
 
+    def variances(self, noise: Array) -> Array:
+        """(cells, coefficients, 1, width), given the variance of a sample of weight 1."""
+        return np.stack([own.variances() for own in self.cells])[:, :, None] * noise[:, None, None, None]
+
     def left_of(self, moments: Moments) -> Moments:
         """From the columns' own moments, by subtraction: enough digits to tune on, and no pass."""
         about = moments.about(self.each("mean"), self.each("weight"))

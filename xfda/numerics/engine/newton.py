@@ -202,6 +202,11 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
 
     for number in range(MAX_STEPS):
         training = replace(path.point.applied_to(training), controls=controls, absorbed=None)
+        if working.levels is not None and random and number:
+            # The loss must stay as it is while a step is halved, or the fit converges.
+            doubt, kept = working.levels.variances(dispersion * unit), held | (path.halvings > 0)
+            doubt[kept] = 0 if training.doubt is None else training.doubt[kept]
+            training = replace(training, doubt=doubt)
         working = WorkingProblem.read(working.samples, training, tuning, working)
         step = working.step
         deviance, edf = step.deviance / unit, count - solution.df_residual

@@ -68,7 +68,8 @@ class Training:
 
     `bulk` is as in `Observed`. With `keep_rows`, tuning leaves out one sample at a time. `known`
     are coefficients on [1, covariates], whose part the first pass takes from the response.
-    `effects` are those of the levels, which go with the coefficients.
+    `effects` are those of the levels, which go with the coefficients, and `doubt` has the
+    variances of the random ones, as in `GroupEffects`.
     """
 
     design: Design
@@ -82,6 +83,7 @@ class Training:
     coefficients: Array | None = None
     controls: Controls | None = None
     effects: Array | None = None
+    doubt: Array | None = None
     absorbed: Absorbed | None = None
 
     def whole(self, coefficients: Array) -> Array:
@@ -123,6 +125,10 @@ class Training:
                 eta += membership.times(self.effects)
             eta = np.where(used, eta, 0)
             local = family.local(observed, eta, self.controls)
+            if membership is not None and self.doubt is not None:
+                own = (design.groups.entries[number] for number in design.groups.random)
+                variance = sum(membership.within_levels(self.doubt, each)[..., 0] for each in own)
+                local = self._expected(local, observed, eta, np.sqrt(np.maximum(variance, 0)))
         rows[..., -1] = eta - offset + local.score / local.curvature
         if membership is not None and self.absorbed is not None:
             rows -= self.absorbed.part(membership)[:, :, 0]
@@ -131,6 +137,20 @@ class Training:
         error = response - family.mean(eta)
         working = weights * local.curvature
         return Working(rows, working, weights, error, local, description, membership)
+
+    def _expected(self, local: Local, observed: Observed, eta: Array, deviation: Array) -> Local:
+        """The loss averaged over the doubt about the random effects, by Gauss and Hermite's rule.
+
+        This is the Gaussian variational approximation (Ormerod and Wand 2012). The loss at their
+        modes alone, as in PQL, shrinks all estimates where a level has few binary responses.
+        """
+        sides = [eta + sign * np.sqrt(3) * deviation for sign in (-1, 1)]
+        low, high = (self.family.local(observed, side, self.controls) for side in sides)
+        means = {
+            name: (getattr(low, name) + 4 * getattr(local, name) + getattr(high, name)) / 6
+            for name in ("deviance", "score", "curvature")
+        }
+        return replace(local, **means)
 
     def step(self, block: Block) -> Step:
         work = self.working(block)
