@@ -83,9 +83,12 @@ class Quantile(Family):
     name, link, adapts, needs_bulk = "quantile", "identity", True, True
 
     def start(self, observed: Observed) -> tuple[Array, Local]:
-        """Least squares within the fences, which gives the bandwidth a scale."""
-        zeros = np.zeros_like(observed.y)
-        return _fenced(observed), Local(zeros, zeros, zeros + 1, zeros)
+        """Least squares within the fences, which gives the bandwidth a scale.
+
+        What lies beyond them has next to no weight, or tuning would learn to follow it.
+        """
+        zeros, fenced = np.zeros_like(observed.y), _fenced(observed)
+        return fenced, Local(zeros, zeros, np.where(fenced == observed.y, 1, 1e-6), zeros)
 
     def loss(self, sigma: Array) -> SmoothedLoss:
         """As wide as the residuals, whose density is then about the normal's at its centre."""
