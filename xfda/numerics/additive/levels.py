@@ -75,10 +75,13 @@ class RandomParts:
         (cells, terms, k, k), relative to the dispersion.
     df
         (cells, terms): its levels, less the coefficients that they mainly determine.
+    reliability
+        (cells, terms): the share of the variance of its levels' means that is not noise.
     """
 
     meats: Array
     df: Array
+    reliability: Array
 
     @classmethod
     def of(cls, levels: Levels, columns: Array, n_fixed: int, unit: Array) -> "RandomParts":
@@ -94,16 +97,23 @@ class RandomParts:
             for i, number in enumerate(groups.random):
                 rows = own.prior_rows(number, gradient)
                 out[i] = rows.T @ rows / size
-        counts = [
-            [np.count_nonzero(own.table.totals[groups.intercepts(n)]) for n in groups.random]
-            for own in levels.cells
-        ]
-        return cls(meats, np.maximum(counts - diagonal(meats)[..., :n_fixed].sum(-1), 1))
+        counts, edf = np.zeros((2, *meats.shape[:2]))
+        for (cell, i), _ in np.ndenumerate(counts):
+            own, number = levels.cells[cell], groups.random[i]
+            counts[cell, i] = np.count_nonzero(own.table.totals[groups.intercepts(number)])
+            edf[cell, i] = own.levels(number).edf / groups.terms[number].width
+        reliability = ratio(edf, counts) + 1e-6
+        taken = (diagonal(meats)[..., :n_fixed] / reliability[..., None]).clip(0, 1).sum(-1)
+        return cls(meats, np.maximum(counts - taken, 1), reliability)
 
     def df_of(self, contrasts: Array, df: Array) -> Array:
-        """Satterthwaite's (cells, contrasts) degrees of freedom, given those of the residuals."""
+        """Satterthwaite's (cells, contrasts) degrees of freedom, given those of the residuals.
+
+        A term's levels judge its own variance and the noise in their means together.
+        """
         own = np.vecdot(contrasts.mT[:, None] @ self.meats, contrasts.mT[:, None])
-        shares = ratio(own, squared_norm(contrasts.mT)[:, None]).clip(0, 1)
+        shares = ratio(own, squared_norm(contrasts.mT)[:, None]) / self.reliability[..., None]
+        shares /= np.maximum(shares.sum(1, keepdims=True), 1)
         left = (1 - shares.sum(1)).clip(0)
         return 1 / ((shares**2 / self.df[..., None]).sum(1) + left**2 / df[:, None])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.coefficients import NEGLIGIBLE
 from xfda.numerics.engine.design import Design
@@ -70,7 +70,10 @@ class Levels:
 
     def variances(self, noise: Array) -> Array:
         """(cells, coefficients, 1, width), given the variance of a sample of weight 1."""
-        return np.stack([own.variances() for own in self.cells])[:, :, None] * noise[:, None, None, None]
+        return (
+            np.stack([own.variances() for own in self.cells])[:, :, None]
+            * noise[:, None, None, None]
+        )
 
     def left_of(self, moments: Moments) -> Moments:
         """From the columns' own moments, by subtraction: enough digits to tune on, and no pass."""
@@ -106,13 +109,14 @@ class Levels:
             gradients.append(sums - own.table.matrix @ effects[-1])
         return np.array(effects), np.array(gradients)
 
-    def squared_change(self, coefficients: Array, effects: Array) -> Array:
-        """What a step in both moves the linear predictor by, beyond what the columns' rows show."""
-        squares = []
-        for own, slopes, step in zip(self.cells, coefficients[:, 1:], effects, strict=True):
-            moved = step + own.loadings[:, :-1] @ slopes
-            squares.append(moved @ (own.table.matrix @ moved) / max(own.table.weight, 1e-300))
-        return np.array(squares)
+    def beside_rows(self, coefficients: Array, effects: Array) -> tuple[Array, Array]:
+        """The mean and variance of what both add to the linear predictor, but the rows do not show."""
+        found = []
+        for own, slopes, given in zip(self.cells, coefficients[:, 1:], effects, strict=True):
+            table, rest = own.table, given + own.loadings[:, :-1] @ slopes
+            mean, square = ratio([table.totals @ rest, rest @ (table.matrix @ rest)], table.weight)
+            found.append([mean, max(square - mean**2, 0)])
+        return tuple(np.transpose(found))
 
 
 def _variances(

@@ -237,9 +237,12 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
         change, own = np.split(
             target.coefficients - path.point.coefficients, [1 + training.design.n_columns], axis=1
         )
-        beside = 0 if working.levels is None else working.levels.squared_change(change, own)
+        beside = np.zeros(len(count))
+        if working.levels is not None:
+            shift, beside = working.levels.beside_rows(change, own)
+            change[:, 0] += shift
         moved, drift = (
-            np.sqrt(_mean_square(each, change) + np.abs(beside)) / controls.loss.scale
+            np.sqrt(_mean_square(each, change) + beside) / controls.loss.scale
             for each in (step.moments, first_moments)
         )
         means = step.own and type(step.own)(

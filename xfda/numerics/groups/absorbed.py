@@ -131,13 +131,15 @@ class Solved:
         factor, own = self.elimination.factors[number], gradient[self.table.groups.places[number]]
         return (factor.T @ own.reshape(-1, len(factor), own.shape[1])).reshape(own.shape)
 
+    def levels(self, number: int) -> Levels:
+        return Levels.of(self.table.blocks(number), self.elimination.factors.get(number))
+
     def variances(self) -> Array:
         """(coefficients, width): the rows of each level's (A + Λ)⁻¹, were its term the only one."""
         groups = self.table.groups
         found = np.zeros((groups.size, groups.width))
         for number, (term, place) in enumerate(zip(groups.terms, groups.places, strict=True)):
-            levels = Levels.of(self.table.blocks(number), self.elimination.factors.get(number))
-            found[place, : term.width] = levels.inverse.reshape(-1, term.width)
+            found[place, : term.width] = self.levels(number).inverse.reshape(-1, term.width)
         return found
 
 
