@@ -203,6 +203,8 @@ class ConcurrentModel(Model):
         effects = None
         if self.dependence.n_clusters and errors.found:
             effects = design_effects(fit, errors.found, self.groups)[:, fit.intercept :]
+        elif self.dependence.n_clusters:  # A refit without errors is still tuned as the fit was.
+            effects = self._noise(samples, fit).design_effect[:, fit.intercept :]
         path = RidgePath.of(fit, self.ridged, self.domain.weights, effects)
         if self.rule == "pointwise":
             return path.by_pointwise_gcv(), selection
