@@ -96,6 +96,27 @@ def cr2(influence, hat, residuals, clusters=None):
     return total
 
 
+def corrected_moves(influence, hat, residuals, clusters):
+    """(estimates, samples): each sample's influence times its residual, corrected as in `cr2`."""
+    corrected = np.empty_like(residuals)
+    for label in np.unique(clusters):
+        own = clusters == label
+        values, vectors = np.linalg.eigh(np.eye(own.sum()) - hat[np.ix_(own, own)])
+        corrected[own] = (vectors / np.sqrt(values)) @ vectors.T @ residuals[own]
+    return influence * corrected
+
+
+def great_circle(lat, lon):
+    """Distances in km between all pairs, by the haversine formula."""
+    lat, lon = np.radians(lat), np.radians(lon)
+    across = np.outer(np.cos(lat), np.cos(lat)) * np.sin((lon[:, None] - lon) / 2) ** 2
+    return 2 * 6371 * np.arcsin(np.sqrt(np.sin((lat[:, None] - lat) / 2) ** 2 + across))
+
+
+def bartlett_weights(lat, lon, cutoff):
+    return np.maximum(1 - great_circle(lat, lon) / cutoff, 0)
+
+
 def least_squares_cr2(x, y, weights=None, clusters=None):
     root = np.ones(len(y)) if weights is None else np.sqrt(weights)
     x, y = x * root[:, None], y * root

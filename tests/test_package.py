@@ -36,7 +36,8 @@ assert not {"matplotlib", "distributed", "dask.array", "tqdm", "scipy.stats"} & 
 
 def test_every_function_is_on_an_accessor():
     functions = {name for name in xfda.__all__ if callable(getattr(xfda, name))}
-    assert functions - set(dir(xr.Dataset.fda)) == {"set_options", "from_skfda", "to_skfda"}
+    others = {"set_options", "from_skfda", "to_skfda", "Conley"}
+    assert functions - set(dir(xr.Dataset.fda)) == others
 
 
 def test_reprs_say_what_the_object_is_and_name_real_methods():

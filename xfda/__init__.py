@@ -12,6 +12,7 @@ from xfda.curves.regridding import regrid
 from xfda.curves.skfda_bridge import from_skfda, to_skfda
 from xfda.curves.smoothing import smooth
 from xfda.describing import summary
+from xfda.inputs.conley import Conley
 from xfda.models.additive import plafm, plfm
 from xfda.models.concurrent import concurrent_ridge
 from xfda.models.function_on_function import function_on_function
@@ -31,6 +32,7 @@ from xfda.options import set_options
 __version__ = "0.1.0"
 
 __all__ = [
+    "Conley",
     "accessor",
     "concurrent_ridge",
     "confint",

@@ -21,6 +21,7 @@ from xfda.curves.regridding import regrid
 from xfda.curves.smoothing import smooth
 from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
+from xfda.inputs.conley import Conley
 from xfda.inputs.declarations import Declaration
 from xfda.models import methods
 from xfda.models.additive import plafm, plfm
@@ -61,6 +62,8 @@ def _on_variables(function: Callable[..., Any]) -> Callable[..., Any]:
                 return {curve: resolved(each, key) for curve, each in source.items()}
             if isinstance(source, Declaration):
                 return source.mapped(lambda _, each: resolved(each, key))
+            if isinstance(source, Conley):
+                return Conley(resolved(source.lat, key), resolved(source.lon, key), source.cutoff)
             if key == "grid_weights" and isinstance(source, str) and source == "sum":
                 return source
             return look_up(source, [self._object]) if isinstance(source, str) else source

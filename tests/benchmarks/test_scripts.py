@@ -13,6 +13,7 @@ from tests.benchmarks import (
     r,
     scale,
     smooth_terms,
+    spatial,
     spectra,
     spectra_sources,
     timing,
@@ -43,6 +44,11 @@ def test_the_curve_on_curve_tables_are_whole(capsys):
 def test_a_hard_design_runs(design, capsys):
     dependence.main(quick=True, names=[design])
     assert f"| {design} |" in capsys.readouterr().out
+
+
+def test_the_table_of_spatial_errors_is_whole(capsys):
+    spatial.main(quick=True)
+    assert "| 8 × 8 | two-way |" in capsys.readouterr().out
 
 
 def test_the_spectra_table_is_whole(capsys, monkeypatch):

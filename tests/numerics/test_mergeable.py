@@ -73,7 +73,7 @@ def test_scattered_clusters_are_each_summed_once(seed, shares):
         members = Members.of(labels[i])
         counts, sums = np.bincount(members.groups), [members.total(values[:, i, None])]
         part = PartialSums(members.labels, counts, sizes[i][members.first], sums)
-        return ClusterSums.of(part, lambda sums: Squares((sums**2).sum()))
+        return ClusterSums.of(part, lambda sums, labels: Squares((sums**2).sum()))
 
     found = merged(map(statistic, pieces(100, shares))).total().total
     assert found == pytest.approx((np.bincount(labels, values[0]) ** 2).sum())

@@ -2,11 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.arrays import Named, Source, named
+from xfda.inputs.arrays import Named, Sources, as_list, named, with_distinct_names
+from xfda.inputs.clusters import COORDINATES, WAYS
+from xfda.inputs.conley import Conley
+
+Cluster = Sources | Conley
+"""Labels of groups of samples, a list of two such, or places and a cutoff."""
 
 
 def one_of(value: object, allowed: Collection[str], what: str) -> None:
@@ -42,7 +48,31 @@ def is_robust(se: str) -> bool:
     return se == "robust"
 
 
-def extra_inputs(sources: Mapping[str, Source | None], beside: list[Named]) -> dict[str, Named]:
+def extra_inputs(sources: Mapping[str, Cluster | None], beside: list[Named]) -> dict[str, Named]:
     """Those of the weights, clusters and so on that were given, by role."""
-    given = {role: source for role, source in sources.items() if source is not None}
-    return {role: named([source], role, beside)[0] for role, source in given.items()}
+    found: dict[str, Named] = {}
+    for role, source in sources.items():
+        if source is not None:
+            is_cluster = role == "cluster"
+            found |= (
+                _cluster_inputs(source, beside) if is_cluster else _named({role: source}, beside)
+            )
+    return found
+
+
+def _cluster_inputs(cluster: Cluster, beside: list[Named]) -> dict[str, Named]:
+    if isinstance(cluster, Conley):
+        values = cluster.lat, cluster.lon, xr.DataArray(float(cluster.cutoff))
+        return _named(dict(zip((*COORDINATES, "cutoff"), values, strict=True)), beside)
+    ways = as_list(cluster)
+    if not 1 <= len(ways) <= len(WAYS) or any(isinstance(way, Conley) for way in ways):
+        raise ValueError(
+            "cluster= takes one variable, a list of two, or one xfda.Conley; got a list of "
+            f"{len(ways)}. To give the labels themselves, wrap them in a DataArray."
+        )
+    return _named(dict(zip(WAYS, ways, strict=False)), beside)
+
+
+def _named(sources: Mapping[str, Any], beside: list[Named]) -> dict[str, Named]:
+    items = [named([source], role, beside)[0] for role, source in sources.items()]
+    return dict(zip(sources, with_distinct_names(items), strict=True))

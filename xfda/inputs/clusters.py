@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,16 @@ import xarray as xr
 
 from xfda.chunked import Field
 from xfda.inputs.arrays import Named, plain_labels
+from xfda.inputs.conley import check_reach, located, spatial_blocks
 from xfda.inputs.times import is_dates
 from xfda.inputs.values import Numbers
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.places import Places
+
+WAYS = ("cluster", "cluster_2")
+COORDINATES = ("latitude", "longitude")
+CLUSTER_ROLES = (*WAYS, *COORDINATES, "cutoff")
+"""The roles of the inputs that `cluster=` gives: one or two ways, or else the last three."""
 
 SUBSAMPLE = 2048
 """Samples enough for degrees of freedom and correlations, which only set critical values."""
@@ -26,31 +35,104 @@ COUNTED_TIMES = ("year", "decade")
 """Coordinates of these names, as `fold` makes them, are time axes though they hold numbers."""
 
 
+@dataclass(frozen=True)
+class Groupings:
+    """How samples depend on each other, and the fields that tell it to a pass.
+
+    `serial` is the name of any time axis that is cut into runs.
+    """
+
+    dependence: Dependence = field(default_factory=Dependence)
+    fields: Sequence[Field] = ()
+    serial: str | None = None
+
+
 def groupings(
     inputs: Sequence[Named],
     samples: Mapping[Hashable, int],
-    cluster: Named | None,
+    given: Mapping[str, Named],
     used: Callable[[], xr.Variable | None],
-) -> tuple[str | None, list[xr.Variable]]:
-    """The name of any time axis that is cut into runs, and the codes of each grouping.
+    robust: bool,
+) -> Groupings:
+    """Those that are `given` under `CLUSTER_ROLES`, or else those that the sample dims suggest.
 
     `used` reads which samples have a weight, if that is needed.
     """
-    if cluster is not None:
-        codes = group_codes(cluster, samples)
-        if not codes.values.any():
-            raise ValueError(f"{cluster.name!r} has one label; clustered errors need at least two.")
-        return None, [codes]
+    declared = any(role in given for role in CLUSTER_ROLES)
+    if declared and not robust:
+        raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
+    if not robust:
+        return Groupings()
+    if not declared:
+        return _suggested(inputs, samples, used)
+    places = None
+    if "cutoff" in given:
+        codes, places = places_of(given, samples)
+        check_reach(codes, places)
+        ways, finer = [spatial_blocks(codes, places)], [codes]
+    else:
+        ways, finer = _ways([given[role] for role in WAYS if role in given], samples)
+    n_intersections = sum(_counts(finer)) if places is None else 0
+    dependence = Dependence(
+        _counts(ways), declared, robust, n_intersections=n_intersections, places=places
+    )
+    return Groupings(dependence, cluster_fields(ways + finer, math.prod(samples.values())))
+
+
+def _suggested(
+    inputs: Sequence[Named], samples: Mapping[Hashable, int], used: Callable[[], xr.Variable | None]
+) -> Groupings:
     found = {dim: xr.Variable(dim, np.arange(size)) for dim, size in samples.items() if size > 1}
-    found = found if len(found) > 1 else {}
+    found, serial = found if len(found) > 1 else {}, None
     dates = date_coordinate(inputs, samples)
-    if dates is None or (runs := date_runs(dates, used())) is None:
-        return None, list(found.values())
-    return dates.name, list((found | {dates.dims[0]: runs}).values())
+    if dates is not None and (runs := date_runs(dates, used())) is not None:
+        found[dates.dims[0]], serial = runs, dates.name
+    codes = list(found.values())
+    longer = long_runs(codes[0]) if serial and len(codes) == 1 else []
+    fields = cluster_fields(codes + longer, math.prod(samples.values()))
+    fields += subsample_fields(samples) if len(codes) != 1 else []
+    dependence = Dependence(_counts(codes), robust=True, n_long_runs=sum(_counts(longer)))
+    return Groupings(dependence, fields, serial)
 
 
-def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
-    """0, 1, 2, ... for the distinct labels, in their own order."""
+def _ways(
+    items: Sequence[Named], samples: Mapping[Hashable, int]
+) -> tuple[list[xr.Variable], list[xr.Variable]]:
+    """The codes of one or two ways, and of their intersections unless each is a single sample."""
+    ways = [group_codes(item, samples) for item in items]
+    counts = _counts(ways)
+    if 1 in counts:
+        name = items[counts.index(1)].name
+        raise ValueError(f"{name!r} has one label; clustered errors need at least two.")
+    if len(ways) == 1:
+        return ways, []
+    pairs = ways[0] * counts[1] + ways[1]
+    distinct, codes = np.unique(pairs.values.ravel(), return_inverse=True)
+    if len(distinct) == max(counts):
+        # One way is nested in the other, so it is the intersections, and cancels with them.
+        return [ways[counts.index(min(counts))]], []
+    if len(distinct) == math.prod(samples.values()):
+        return ways, []
+    return ways, [pairs.copy(data=codes.reshape(pairs.shape))]
+
+
+def _counts(groupings: Sequence[xr.Variable]) -> tuple[int, ...]:
+    return tuple(int(codes.max()) + 1 for codes in groupings)
+
+
+def places_of(
+    given: Mapping[str, Named], sample_dims: Collection[Hashable]
+) -> tuple[xr.Variable, Places]:
+    """Each sample's number among the distinct places, and those places."""
+    # Along a parallel or a meridian, one coordinate is constant.
+    lat, lon = (
+        replace(item, array=xr.DataArray(_on_samples(item, sample_dims))) if item.dims else item
+        for item in (given[role] for role in COORDINATES)
+    )
+    return located(lat, lon, given["cutoff"].array.item())
+
+
+def _on_samples(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
     labels = item.array.variable
     first = labels.isel({dim: 0 for dim in labels.dims if dim not in sample_dims})
     if not first.dims or not (first.dims == labels.dims or first.broadcast_equals(labels)):
@@ -58,6 +140,12 @@ def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
             f"{item.name!r} labels groups of samples, so it must vary along {list(sample_dims)} "
             "and be the same in every cell. Fit the cells one by one if it is not."
         )
+    return first
+
+
+def group_codes(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
+    """0, 1, 2, ... for the distinct labels, in their own order."""
+    first = _on_samples(item, sample_dims)
     codes, _ = pd.factorize(first.values.ravel(), sort=True)
     if (codes < 0).any():
         raise ValueError(f"{item.name!r} has missing labels. Label those samples, or drop them.")

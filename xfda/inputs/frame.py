@@ -9,7 +9,7 @@ import xarray as xr
 
 from xfda.chunked import Table
 from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
-from xfda.inputs.clusters import cluster_fields, groupings, long_runs, subsample_fields
+from xfda.inputs.clusters import CLUSTER_ROLES, groupings
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock, is_times
@@ -43,9 +43,11 @@ class Formula:
     Attributes
     ----------
     extras
-        By role, those of "weights", "cluster", "offset" and "trials" that were given.
+        By role, those of "weights", "offset", "trials" and `CLUSTER_ROLES` that were given.
     serial
         The coordinate of dates along which errors were allowed to be correlated.
+    cutoff
+        That of Conley errors, in km.
     """
 
     response: Variable | None
@@ -54,6 +56,7 @@ class Formula:
     intercept: bool = False
     extras: Mapping[str, Variable] = field(default_factory=dict)
     serial: str | None = None
+    cutoff: float | None = None
 
     @property
     def curves(self) -> list[Variable]:
@@ -148,25 +151,18 @@ def build_frame(
     outcome = None if response is None else Variable.of(items[lead], grids[lead])
     fields += [outcome.field(items[lead], "response")] if outcome else []
     roles = {role: Variable(item.name) for role, item in given.items()}
-    fields += [roles[role].field(given[role], role) for role in given if role != "cluster"]
+    fields += [roles[role].field(given[role], role) for role in given if role not in CLUSTER_ROLES]
 
     table = Table(tuple(fields), cells, samples)
-    if "cluster" in given and not robust:
-        raise ValueError("se='model' assumes independent errors. Leave out se= or cluster=.")
     weighed = partial(_used_samples, None, given.get("weights"))
-    serial, codes = (
-        groupings(items, samples, given.get("cluster"), weighed) if robust else (None, [])
-    )
-    longer = long_runs(codes[0]) if serial and len(codes) == 1 else []
-    counts = [int(each.max()) + 1 for each in codes + longer]
-    extra = cluster_fields(codes + longer, table.n_samples)
-    extra += subsample_fields(samples) if robust and len(codes) != 1 else []
+    grouped = groupings(items, samples, given, weighed, robust)
+    cutoff = given["cutoff"].array.item() if "cutoff" in given else None
     ordered = tuple(variable for variable, _ in pairs)
     return Frame(
-        Formula(outcome, ordered, tuple(samples), intercept, roles, serial),
-        table.with_fields(*extra),
+        Formula(outcome, ordered, tuple(samples), intercept, roles, grouped.serial, cutoff),
+        table.with_fields(*grouped.fields),
         coordinates([items[lead], *items], table.sizes),
-        Dependence(tuple(counts[: len(codes)]), "cluster" in given, robust, *counts[len(codes) :]),
+        grouped.dependence,
     )
 
 

@@ -84,8 +84,8 @@ class Variable:
         return self.clock.count(values.to_base_variable().compute(), self.name)
 
 
-def categorical_variable(item: Named, used: xr.Variable | None) -> Variable:
-    """Its levels are those found among the `used` samples."""
+def levels_among(item: Named, used: xr.Variable | None) -> list[str]:
+    """The levels that the `used` samples have."""
     variable = xr.Variable(item.dims, item.array.values)
     values = variable.values.ravel()
     if used is not None:
@@ -93,7 +93,12 @@ def categorical_variable(item: Named, used: xr.Variable | None) -> Variable:
         values = values[used.set_dims(dict(variable.sizes)).values.ravel()]
     found = set(_as_text(pd.unique(values))) - {""}
     declared = _as_text(getattr(item.array.dtype, "categories", ()))
-    levels = [level for level in declared if level in found] or sorted(found)
+    return [level for level in declared if level in found] or sorted(found)
+
+
+def categorical_variable(item: Named, used: xr.Variable | None) -> Variable:
+    """Its levels are those found among the `used` samples."""
+    levels = levels_among(item, used)
     if len(levels) < 2:
         raise ValueError(
             f"{item.name!r} is constant: its levels among the samples used are {levels}. Leave it "

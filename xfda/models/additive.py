@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.chunked import solve_cells
-from xfda.inputs.arguments import extra_inputs, one_of, penalty, share
+from xfda.inputs.arguments import Cluster, extra_inputs, one_of, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.declarations import Covariates, Request, declared
@@ -51,7 +51,7 @@ def plafm(
     grid_weights: PerCurve[Source | None] = None,
     by: PerCurve[Source | None] = None,
     weights: Source | None = None,
-    cluster: Source | None = None,
+    cluster: Cluster | None = None,
     se: Literal["robust", "model"] = "robust",
     family: FamilyName = "gaussian",
     offset: Source | None = None,
@@ -98,6 +98,7 @@ def plafm(
         Relative weights of the samples; 0 leaves one out.
     cluster
         Labels of groups of samples whose errors may be correlated.
+        A list of two gives two-way clusters, and `Conley` correlation that fades with distance.
     se
         "robust" allows for unequal variances, and for correlation along dates or a panel's dims,
         in the tuning too. "model" allows for neither, and reads the data once less.
@@ -175,7 +176,7 @@ def plfm(
     grid_weights: PerCurve[Source | None] = None,
     by: PerCurve[Source | None] = None,
     weights: Source | None = None,
-    cluster: Source | None = None,
+    cluster: Cluster | None = None,
     se: Literal["robust", "model"] = "robust",
     family: FamilyName = "gaussian",
     offset: Source | None = None,

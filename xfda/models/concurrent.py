@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.chunked import Field
-from xfda.inputs.arguments import extra_inputs, one_of
+from xfda.inputs.arguments import Cluster, extra_inputs, one_of
 from xfda.inputs.arrays import Named, Source, aligned
 from xfda.inputs.declarations import Covariates, Curve, Plain, Request, declared
 from xfda.inputs.dims import Dims, as_dims, grid_dim
@@ -40,7 +40,7 @@ def concurrent_ridge(
     gls: bool = False,
     period: Duration | None = None,
     weights: Source | None = None,
-    cluster: Source | None = None,
+    cluster: Cluster | None = None,
     se: Literal["robust", "model"] = "robust",
     compute: bool = True,
 ) -> xr.Dataset:
@@ -77,6 +77,7 @@ def concurrent_ridge(
         Relative weights of the samples; 0 leaves one out.
     cluster
         Labels of groups of samples whose errors may be correlated.
+        A list of two gives two-way clusters, and `Conley` correlation that fades with distance.
     se
         "robust" allows for unequal variances and for correlation along dates or a panel's dims.
         Tuning allows for the same dependence. "model" assumes neither, and reads the data less.

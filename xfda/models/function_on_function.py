@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import xarray as xr
 
-from xfda.inputs.arguments import extra_inputs, gap_limit, penalty
+from xfda.inputs.arguments import Cluster, extra_inputs, gap_limit, penalty
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve
 from xfda.inputs.declarations import Context, Covariates, Curve, Request, declared
@@ -47,7 +47,7 @@ def function_on_function(
     intercept: bool = True,
     period: PerCurve[Duration | None] = None,
     weights: Source | None = None,
-    cluster: Source | None = None,
+    cluster: Cluster | None = None,
     se: Literal["robust", "model"] = "robust",
     max_missing: PerCurve[float] = 0.1,
     compute: bool = True,
@@ -88,6 +88,7 @@ def function_on_function(
         Relative weights of the samples; 0 leaves one out.
     cluster
         Labels of groups of samples whose errors may be correlated. The tuning allows for it too.
+        A list of two gives two-way clusters, and `Conley` correlation that fades with distance.
     se
         "robust" allows for unequal variances and for correlation along dates or a panel's dims.
         Tuning allows for the same dependence. "model" allows for neither,

@@ -162,7 +162,7 @@ class Regression(ABC):
         extras = {
             role: found(v.name)
             for role, v in formula.extras.items()
-            if role in ("offset", "trials", "cluster") and v.name in data
+            if role in ("offset", "trials") and v.name in data
         }
         return Request(
             Input(y, grid and Grid.of(y, grid.dim, grid.period)),

@@ -1,17 +1,31 @@
 """Cross-validation of any regression. A fold is left out by giving it no weight."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.inputs.arguments import extra_inputs
 from xfda.inputs.arrays import Named, Source, aligned, coordinates, look_up, plain_labels
-from xfda.inputs.clusters import date_coordinate, group_codes
+from xfda.inputs.clusters import COORDINATES, WAYS, date_coordinate, group_codes, places_of
+from xfda.inputs.conley import Conley, spatial_blocks
+from xfda.inputs.frame import Formula
 from xfda.inputs.new_data import find_variables
 from xfda.models.methods import predict, regression_of, residuals
+from xfda.models.rare_levels import Part
 from xfda.models.regression import Regression
+from xfda.numerics.inference.dependence import N_FOLDS
+from xfda.results.format import Fit
 from xfda.results.labels import described
+from xfda.warning import warn
+
+_UNPREDICTABLE = (
+    "A level or a group that lies in one fold alone is unknown to the fit that leaves that fold "
+    "out. Choose groups= so that each lies in several folds, or merge rare levels."
+)
 
 
 def cross_validate(
@@ -33,7 +47,8 @@ def cross_validate(
     folds
         The number of folds. They are contiguous if samples are dates, and otherwise shuffled.
     groups
-        Labels of samples that stay in one fold; by default the fit's clusters.
+        Labels of samples that stay in one fold; by default the fit's clusters, the first way of
+        two, or for `Conley` errors blocks of neighbouring places.
     rng
         Seeds the shuffle.
 
@@ -41,7 +56,8 @@ def cross_validate(
     -------
     Dataset
         Each sample's `prediction`, `residual` and `fold`, and each cell's weighted `rmse`, `mae`
-        and `r2`; for quantiles, `check_loss` and `coverage` too.
+        and `r2`; for quantiles, `check_loss` and `coverage` too. The scores cover `n_scored`
+        samples. One whose level of a covariate lies in its own fold alone gets NaN, and a warning.
 
     Examples
     --------
@@ -59,52 +75,109 @@ def cross_validate(
     ]
     items = find_variables([*formula.variables, *extras], data)
     arrays = {item.name: item.array.rename(item.name) for item in items}
-    cluster = formula.extras["cluster"].name if "cluster" in formula.extras else None
-    groups = cluster if groups is None else groups
+    sizes = {dim: items[0].array.sizes[dim] for dim in formula.sample_dims}
     labels = look_up(groups, [data]) if isinstance(groups, str) else groups
-    if cluster is not None and labels is not None:
-        arrays[cluster] = data.get(cluster, labels)
-    fold = _folds(items[0], formula.sample_dims, labels, folds, np.random.default_rng(rng))
+    clusters = _clusters(formula, data, labels)
+    if not isinstance(folds, int | np.integer):
+        raise ValueError(f"folds must be a whole number; got {folds!r}.")
+    units = _units(items[0], sizes, labels, clusters, folds)
+    fold = _folds(items[0], sizes, units, folds, np.random.default_rng(rng))
     weights = arrays[formula.extras["weights"].name] if "weights" in formula.extras else 1.0
 
-    result = xr.Dataset()
+    result, complete = xr.Dataset(), xr.DataArray(False)
     for number in range(folds):
         try:
-            refit = model.estimate(model.request(arrays, weights * (fold != number)), errors=False)
-            found = xr.Dataset(
-                {"prediction": predict(refit, data), "residual": residuals(refit, data)}
-            )
+            found = _predicted(model, Part.of(model, arrays, weights * (fold != number)), clusters)
         except ValueError as error:
             error.add_note(f"This happened with fold {number} of {folds} left out.")
             raise
+        # A sample that some fit can predict lacks no data.
+        complete = complete | found["residual"].notnull()
         result = found.where(fold == number, result) if number else found
         for name in found:
             result[name].attrs = found[name].attrs
-    return result.assign(fold=fold).merge(
-        _scores(model, result, weights), compat="override", join="exact"
-    )
+    scores = _scores(model, result, weights, complete)
+    _report(int(scores["n_scored"].sum()), int(scores["n_complete"].sum()), bool(scores.dims))
+    scores = scores.drop_vars("n_complete")
+    return result.assign(fold=fold).merge(scores, compat="override", join="exact")
+
+
+def _clusters(formula: Formula, data: xr.Dataset, groups: xr.DataArray | None) -> dict[str, Named]:
+    """The inputs of the fit's `cluster=`. If the data lacks them, any `groups` stand in."""
+    names = [formula.extras[role].name for role in (*WAYS, *COORDINATES) if role in formula.extras]
+    if not names:
+        return {}
+    if groups is not None and not set(names) <= set(map(str, data.variables)):
+        return extra_inputs({"cluster": groups}, [])
+    found = [look_up(name, [data]) for name in names]
+    cluster = found if formula.cutoff is None else Conley(found[0], found[1], formula.cutoff)
+    return extra_inputs({"cluster": cluster}, [])
+
+
+def _predicted(model: Regression, part: Part, clusters: Mapping[str, Named]) -> xr.Dataset:
+    """The prediction and residual of every sample, from a fit to the part."""
+    request = part.request(model)
+    refit = model.estimate(replace(request, extras={**request.extras, **clusters}), errors=False)
+    formula = Fit(refit).formula
+
+    def inputs(first: int, *roles: str) -> list[xr.DataArray]:
+        extras = [formula.extras[role] for role in roles if role in formula.extras]
+        names = dict.fromkeys(each.name for each in [*formula.variables[first:], *extras])
+        return [part.arrays[name] for name in names]
+
+    with warnings.catch_warnings():
+        # Of groups that the refit does not know. `_report` speaks for all folds.
+        warnings.simplefilter("ignore", UserWarning)
+        found = {
+            "prediction": predict(refit, inputs(1, "offset")),
+            "residual": residuals(refit, inputs(0, "offset", "trials")),
+        }
+    return xr.Dataset(found).where(part.known) if part.constant else xr.Dataset(found)
+
+
+def _report(n_scored: int, n_complete: int, has_cells: bool) -> None:
+    if not n_scored:
+        raise ValueError(f"No sample could be predicted from the other folds. {_UNPREDICTABLE}")
+    if n_scored < n_complete:
+        where = ", over all cells," if has_cells else ""
+        warn(
+            f"{n_complete - n_scored:,} of {n_complete:,} samples{where} could not be predicted "
+            f"from the other folds. They are NaN, and the scores cover the rest. {_UNPREDICTABLE}"
+        )
+
+
+def _units(
+    response: Named,
+    sizes: Mapping[Hashable, int],
+    groups: xr.DataArray | None,
+    clusters: Mapping[str, Named],
+    n_folds: int,
+) -> xr.Variable | None:
+    """The codes of the groups of samples that stay in one fold, if there are any."""
+    if groups is not None:
+        return group_codes(aligned([response, Named.of(groups, "groups")], sizes)[1], sizes)
+    if "cutoff" in clusters:
+        return spatial_blocks(*places_of(clusters, sizes), max(n_folds, N_FOLDS))
+    return group_codes(clusters[WAYS[0]], sizes) if clusters else None
 
 
 def _folds(
     response: Named,
-    sample_dims: Sequence,
-    groups: xr.DataArray | None,
+    sizes: Mapping[Hashable, int],
+    units: xr.Variable | None,
     count: int,
     rng: np.random.Generator,
 ) -> xr.DataArray:
-    sizes = {dim: response.array.sizes[dim] for dim in sample_dims}
-    dates = date_coordinate([response], sample_dims)
-    if groups is not None:
-        units = group_codes(aligned([response, Named.of(groups, "groups")], sizes)[1], sizes)
-    elif dates is not None:
+    dates = date_coordinate([response], sizes)
+    if units is None and dates is not None:
         units = group_codes(dates, sizes)
-    else:
+    elif units is None:
         units = xr.Variable(
             list(sizes), np.arange(np.prod(list(sizes.values()))).reshape(*sizes.values())
         )
     codes = units.set_dims(sizes).values
     n_units = int(codes.max()) + 1
-    if not isinstance(count, int | np.integer) or not 2 <= count <= n_units:
+    if not 2 <= count <= n_units:
         raise ValueError(
             f"folds must be a whole number from 2 to {n_units}, the number of samples or groups; "
             f"got {count!r}."
@@ -123,7 +196,9 @@ def _folds(
     )
 
 
-def _scores(model: Regression, found: xr.Dataset, weights: xr.DataArray | float) -> xr.Dataset:
+def _scores(
+    model: Regression, found: xr.Dataset, weights: xr.DataArray | float, complete: xr.DataArray
+) -> xr.Dataset:
     error, grid = found["residual"], model.response.grid
     dims = [*model.formula.sample_dims, *([] if grid is None else [grid.dim])]
     counted = (error.notnull() * weights).fillna(0)
@@ -149,7 +224,14 @@ def _scores(model: Regression, found: xr.Dataset, weights: xr.DataArray | float)
         level = found["quantile"] if "quantile" in found.coords else levels
         scores["check_loss"] = mean(error * (level - (error < 0))), "mean check loss", units
         scores["coverage"] = mean(error <= 0), "share of responses below the prediction", "1"
-    result = xr.Dataset({name: score for name, (score, _, _) in scores.items()}).compute()
+
+    def count(present: xr.DataArray) -> xr.DataArray:
+        present = present if grid is None else present.any([grid.dim])
+        return (present & (weights > 0)).sum(model.formula.sample_dims)
+
+    counts = {"n_scored": count(error.notnull()), "n_complete": count(complete)}
+    result = xr.Dataset({name: score for name, (score, _, _) in scores.items()} | counts).compute()
+    result["n_scored"].attrs = {"long_name": "number of samples that the scores cover"}
     for name, (_, long_name, unit) in scores.items():
         result[name].attrs = described(f"out-of-fold {long_name}", unit)
     return result

@@ -156,6 +156,7 @@ def _describe(formula: Formula) -> dict[str, Any]:
         "sample_dims": formula.sample_dims,
         "intercept": formula.intercept,
         "serial": formula.serial,
+        "cutoff": formula.cutoff,
     }
 
 
@@ -268,6 +269,7 @@ class Fit:
             described["intercept"],
             {role: variable(extra) for role, extra in described["extras"].items()},
             described["serial"],
+            described.get("cutoff"),
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.inputs.clusters import WAYS
 from xfda.numerics.status import Status
 from xfda.results.format import Fit
 
@@ -106,8 +107,11 @@ def errors_used(fit: Fit) -> str:
     formula, count = fit.formula, typical(fit, "n_clusters")
     if fit.options["se"] == "model":
         return "model-based: independent samples of equal variance"
-    if "cluster" in formula.extras:
-        return f"robust, clustered by {formula.extras['cluster'].name} ({count} clusters)"
+    if formula.cutoff is not None:
+        return f"robust to correlation within {formula.cutoff:g} km (Conley; like {count} clusters)"
+    if ways := [formula.extras[role].name for role in WAYS if role in formula.extras]:
+        which = " in the way that has fewer" * (len(ways) > 1)
+        return f"robust, clustered by {' and '.join(ways)} ({count} clusters{which})"
     if len(formula.sample_dims) > 1:
         dims = " and ".join(map(str, formula.sample_dims))
         return f"robust to correlation along {dims}, where the data shows it ({count} groups)"

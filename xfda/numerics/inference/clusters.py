@@ -17,7 +17,7 @@ FEW_RUNS = 6
 """Up to here, a product summed in place for each run of equal groups beats one sparse product."""
 
 Summary = Callable[..., Any]
-"""Reduces (..., clusters, k) arrays over their clusters, to a statistic that merges."""
+"""Reduces (..., clusters, k) arrays over the clusters `labels=`, to a statistic that merges."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,8 @@ class ClusterSums:
     @classmethod
     def of(cls, part: PartialSums, summarise: Summary) -> "ClusterSums":
         complete = part.counts == part.sizes
-        closed = summarise(*part.subset(complete).sums)
+        whole = part.subset(complete)
+        closed = summarise(*whole.sums, labels=whole.labels)
         return cls(summarise, closed, () if complete.all() else (part.subset(~complete),))
 
     def merge(self, other: "ClusterSums") -> "ClusterSums":

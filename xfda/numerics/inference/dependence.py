@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.inference.places import Places
 
 N_FOLDS = 10
 """Leaving out a tenth costs a fit little, and ten sets of moments little time."""
@@ -15,8 +16,8 @@ class Dependence:
     Attributes
     ----------
     n_clusters
-        In each grouping. One alone is taken as given. Several are the dims of a panel, and each
-        counts as far as the data shows correlation along it.
+        In each grouping. One alone is taken as given, and so are two that are `declared`. Others
+        are the dims of a panel, and each counts as far as the data shows correlation along it.
     declared
         Whether the user named the clusters.
     robust
@@ -24,12 +25,32 @@ class Dependence:
     n_long_runs
         If the one grouping is many runs of dates: the number of longer runs, which errors turn to
         where correlation outlasts the short ones. Blocks have them as a second grouping.
+    n_intersections
+        Of two declared groupings, if any holds several samples. Blocks have them as a third.
+    places
+        For Conley's errors. The one grouping is then blocks of places, which serve only the tuning.
+        Blocks of samples have the places themselves as a second grouping.
     """
 
     n_clusters: tuple[int, ...] = ()
     declared: bool = False
     robust: bool = False
     n_long_runs: int = 0
+    n_intersections: int = 0
+    places: Places | None = None
+
+    @property
+    def summed(self) -> dict[int, int]:
+        """The groupings within which errors sum the scores, and their numbers of clusters."""
+        if self.places is not None:
+            return {1: len(self.places)}
+        counts = *self.n_clusters, self.n_long_runs or self.n_intersections
+        return {grouping: count for grouping, count in enumerate(counts) if count}
+
+    @property
+    def by_sample(self) -> bool:
+        """Whether errors also need each sample as a cluster of its own."""
+        return len(self.n_clusters) != 1 and not self.n_intersections
 
     @property
     def n_folds(self) -> tuple[int, ...]:

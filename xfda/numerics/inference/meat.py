@@ -28,6 +28,9 @@ fit get the mean correction, which is slight with that many clusters."""
 SERIES_NORM = 0.6
 """Below this norm of B, a power series reaches eight digits sooner than an eigendecomposition."""
 
+KEPT_VALUES = 2**27
+"""The most scores that a cell may keep for its places: 1 GB, as for a cell that one task holds."""
+
 HIGH_LEVERAGE = 1 / 500
 """Samples below this can only take an estimate's degrees of freedom down to its inverse, so a few
 thousand of them stand for the rest. The block's "stands_for" says which, and for how many."""
@@ -63,6 +66,22 @@ class Products(Totals):
 
 
 @dataclass(frozen=True)
+class Kept:
+    """Clusters one by one. Each part has their labels, then (..., clusters, k) arrays."""
+
+    parts: tuple[tuple[Array, ...], ...]
+
+    def merge(self, other: "Kept") -> "Kept":
+        return Kept(self.parts + other.parts)
+
+    def in_order(self) -> list[Array]:
+        """The arrays of all clusters, by label."""
+        labels, *arrays = zip(*self.parts, strict=True)
+        order = np.argsort(np.concatenate(labels))
+        return [np.concatenate(each, axis=-2).take(order, axis=-2) for each in arrays]
+
+
+@dataclass(frozen=True)
 class Meat(Totals):
     """Sums over clusters.
 
@@ -78,6 +97,8 @@ class Meat(Totals):
     totals, expected_totals, totals_df
         The squares of the clusters' total residuals, their expectation under independent errors
         of variance 1, and their degrees of freedom.
+    kept
+        On request, each cluster's weight, shares, corrected scores and corrected `others`.
     """
 
     products: Array
@@ -90,6 +111,7 @@ class Meat(Totals):
     totals: Array | float = 0.0
     expected_totals: Array | float = 0.0
     totals_df: Array | float = 0.0
+    kept: Kept | None = None
 
 
 @dataclass(frozen=True)
@@ -116,9 +138,12 @@ class Scoring:
         then that of leaving its cluster out, which no overfitting can shrink.
     summarise
         Optionally, from how each cluster moves the contrasts, and from its `others`, both
-        corrected, to `Products`. Without `others` it may see a weighted subsample.
+        corrected, to `Products`: sums over the clusters of a quadratic form. Without `others` it
+        may see a weighted subsample.
     subsample
         False forbids that: an estimate must not depend on the order of the samples.
+    keep
+        Whether to keep each cluster's scores, for errors that pair it with its neighbours.
     """
 
     scores: Callable[[Block], Scores]
@@ -126,15 +151,17 @@ class Scoring:
     n_fitted: int
     summarise: Callable[..., Products] | None = None
     subsample: bool = True
+    keep: bool = False
 
     def sums(self, dependence: Dependence, block: Block) -> Meats:
-        scores, counts = self.scores(block), dependence.n_clusters
+        scores = self.scores(block)
+        if dependence.places is not None:
+            _check_room(scores, len(dependence.places))
         clustered = tuple(
             self._by_cluster(scores, *dependence.clusters(block, i), count)
-            for i, count in enumerate((*counts, dependence.n_long_runs))
-            if count
+            for i, count in dependence.summed.items()
         )
-        return Meats(clustered, None if len(counts) == 1 else self._by_sample(scores, block))
+        return Meats(clustered, self._by_sample(scores, block) if dependence.by_sample else None)
 
     def _by_sample(self, scores: Scores, block: Block) -> Meat:
         rows, unseen, own = scores.rows, np.zeros(()), Products()
@@ -182,7 +209,13 @@ class Scoring:
         return ClusterSums.of(part, self._close)
 
     def _close(
-        self, products: Array, scores: Array, shares: Array, weight: Array, *others: Array
+        self,
+        products: Array,
+        scores: Array,
+        shares: Array,
+        weight: Array,
+        *others: Array,
+        labels: Array,
     ) -> Meat:
         """From the sums of complete clusters, as `_by_cluster` lists them."""
         width = math.isqrt(products.shape[-1])
@@ -211,6 +244,9 @@ class Scoring:
             own = self.summarise(moves, *(each * factor for each in others))
         count = np.count_nonzero(weight[..., 0], axis=-1)
         meat = Meat(cross_products(corrected), *_powers(shares), count, own)
+        if self.keep:
+            kept = labels, weight, shares, corrected, *(each * factor for each in others)
+            meat = replace(meat, kept=Kept((kept,)))
         if not size:
             return meat
         # The first column's products are the cluster's sums, up to one scale.
@@ -231,6 +267,18 @@ class Scoring:
         padding = [(0, 0)] * (along.ndim - 2) + [(0, spare)] * 2
         unseen, shared = (np.pad(m, padding) for m in (projectors.sum(-3), along.mT @ along))
         return replace(meat, unseen=unseen, unseen_shared=shared)
+
+
+def _check_room(scores: Scores, n_places: int) -> None:
+    arrays = scores.residuals[..., None], *scores.others
+    widths = scores.rows.shape[-1], *(each.shape[-1] for each in scores.others)
+    size = sum(math.prod(a.shape[1:-2]) * k for a, k in zip(arrays, widths, strict=True))
+    if n_places * size > KEPT_VALUES:
+        raise ValueError(
+            f"Conley errors would keep {size:,} scores for each of {n_places:,} places, and the "
+            f"limit is {KEPT_VALUES:,} in all. Round the coordinates, to a tenth of the cutoff for "
+            "instance, so that samples share places."
+        )
 
 
 def _taken(values: Array, samples: Array) -> Array:
