@@ -102,6 +102,8 @@ def test_it_is_an_error_if_nothing_can_be_predicted():
     data = with_rare_level()
     with pytest.raises(ValueError, match="No sample could be predicted"):
         FITS["plfm"](data, ["group"]).fda.cross_validate(data, folds=3, groups="group")
+    with pytest.raises(ValueError, match="No predictor varies outside one fold"):
+        data.fda.concurrent_ridge("u", "kind", dim="t").fda.cross_validate(data)
 
 
 def test_whatever_else_a_refit_cannot_predict_is_counted_under_the_one_warning(monkeypatch):

@@ -75,6 +75,11 @@ class Part:
             for each in request.declarations
             if not (type(each) is Plain and is_constant(each.x))
         ]
+        if not declarations:
+            raise ValueError(
+                f"No predictor varies outside one fold: {names} would be constant. Choose groups= "
+                "so that each level lies in several folds."
+            )
         return replace(request, declarations=declarations, intercept=intercept)
 
 

@@ -138,7 +138,8 @@ def _two_way(ways: Sequence[Variance], both: Variance, contrasts: Array) -> Vari
     # Under independence the sum has the noise of both ways, and so half their degrees of freedom.
     # Where either way gives no error, NaN carries through.
     fewest = np.maximum(np.min([part.contrast_df for part in parts], axis=0) / 2, 1)
-    found = replace(found, contrast_df=np.maximum(found.contrast_df, fewest))
+    count = np.minimum(*(way.n_clusters for way in ways))
+    found = replace(found, contrast_df=np.maximum(found.contrast_df, fewest), n_clusters=count)
     return _never_negative(found, both, contrasts)
 
 
