@@ -22,9 +22,9 @@ def along(contrasts: Array, matrix: Array) -> Array:
 def repaired(matrix: Array, base: Array, contrasts: Array) -> Array:
     """A matrix with no negative eigenvalue, whose `contrasts` keep their variances, or the `FLOOR`.
 
-    Negative eigenvalues become zero, as in Cameron, Gelbach and Miller (2011). With many columns
-    there always are some, and that alone would raise every variance, so the contrasts are then
-    scaled back. The columns must be whitened, so that units do not matter.
+    Negative eigenvalues become zero. With many columns there always are some, and that alone would
+    raise every variance, so the contrasts are then scaled back. The columns must be whitened, so
+    that units do not matter.
     """
     floor = FLOOR * along(contrasts, base)
     target, matrix = np.maximum(along(contrasts, matrix), floor), _clipped(matrix)
