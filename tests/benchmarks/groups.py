@@ -17,7 +17,7 @@ from scipy import special
 
 import xfda
 from tests.benchmarks import designs, r, scale
-from tests.benchmarks.dependence import as_cells, caught_warnings, covers, generators, percent, rms
+from tests.benchmarks.dependence import as_cells, covers, generators, rms
 from tests.benchmarks.designs import independent_samples, normal
 from tests.benchmarks.real_tasks import DATA
 from tests.benchmarks.reporting import print_table
@@ -230,7 +230,8 @@ def speed(quick):
     ours = seconds(lambda: data.fda.plafm("y", "x", covariates=["z1", "z2", Random("id")]))
     if r.available("mgcv"):
         theirs = r.run_r(
-            """library(mgcv); id <- factor(id); T <- X * 0 + rep(t, each = nrow(X)); L <- T * 0 + .01
+            """library(mgcv); id <- factor(id)
+            T <- X * 0 + rep(t, each = nrow(X)); L <- T * 0 + .01
             f <- y ~ te(X, T, by = L) + z1 + z2 + s(id, bs = "re")
             list(seconds = system.time(bam(f))[[3]])""",
             X=data.x,

@@ -372,3 +372,39 @@ def test_the_effects_remove_the_confounding_of_a_crop_panel():
     )
     change = fit.fda.predict(data.temperature + 2) - fit.fda.predict(data.temperature)
     assert change.mean().item() == pytest.approx(data.warming.item(), rel=0.15)
+
+
+@pytest.mark.parametrize("name", [*MODELS, "quantile"])
+def test_folds_of_levels_score_the_differences_within_them(name):
+    data = panel(n=400)
+    fit = {**MODELS, "quantile": scalar("y", quantile=[0.3, 0.6])}[name](data, BOTH)
+    with pytest.warns(UserWarning, match=r"Each level of Fixed\(b\) lies in one fold") as caught:
+        scores = fit.fda.cross_validate(data, groups="b")
+    assert len(caught) == 1
+    assert (scores.n_scored == 400).all()
+    if name == "quantile":
+        np.testing.assert_allclose(scores.coverage, [0.3, 0.6], atol=0.02)
+    else:
+        assert abs(scores.residual.groupby(data.b).mean()).max() < 1e-8
+    if name == "gaussian":
+        refit = gaussian(data.isel(sample=data.b != 0), BOTH)
+        own = refit.fda.residuals(data.isel(sample=data.b == 0).assign(b=lambda d: d.b + 1))
+        assert_close(scores.residual[data.b == 0], own - own.mean())
+        within = data.y.groupby(data.b) - data.y.groupby(data.b).mean()
+        assert_close(scores.r2, 1 - scores.rmse**2 / within.var())
+
+
+def test_folds_across_levels_score_whole_predictions():
+    data = panel()
+    scores = gaussian(data, [Fixed("b"), Fixed("a", slope="w")]).fda.cross_validate(data)
+    assert scores.n_scored == 160
+    assert 1 < scores.rmse < 1.5
+
+
+def test_two_way_and_conley_errors_equal_those_with_dummies():
+    data = panel().assign(lat=lambda d: 40 + d.a / 3, lon=lambda d: 10.0 + d.a % 3)
+    for cluster in (["a", "b"], xfda.Conley("lat", "lon", 60)):
+        fit = gaussian(data, BOTH, cluster=cluster)
+        with dependence.caught_warnings():
+            dummies = gaussian(data, ["A", "B"], cluster=cluster)
+        assert_close(fit.coef_se.sel(term="z"), dummies.coef_se.sel(term="z"))

@@ -82,16 +82,16 @@ def resolved_with_levels(
     _check(groups)
     clusters = {each.role: each.variable for each in frame.table.fields}
     levels = [_of_codes(frame, term, term.levels) for term in groups.terms]
-    crossed = []
+    crossed: list[tuple[bool, ...]] = []
     while (role := f"cluster_{len(crossed)}") in clusters:
-        crossed.append(tuple(_spans(own, clusters[role]) for own in levels))
+        crossed.append(tuple(spans(own, clusters[role]) for own in levels))
     sizes = [place.stop - place.start for place in groups.places]
     leaky = tuple(bool(np.dot(own, sizes) > LEAK * frame.table.n_samples) for own in crossed)
     dependence = replace(frame.dependence, crossed=tuple(crossed), leaky=leaky)
     # The covariate that comes with `by` is not needed where fixed effects hold it.
     kept = [
         number < len(request.declarations)
-        or all(_spans(levels[i], _codes(frame, term.inputs)[0]) for i in groups.fixed)
+        or all(spans(levels[i], _codes(frame, term.inputs)[0]) for i in groups.fixed)
         for number, term in enumerate(terms)
     ]
     frame = replace(frame, dependence=dependence)
@@ -117,10 +117,11 @@ def _combined(frame: Frame, term: GroupTerm) -> GroupTerm:
     return replace(term, combinations=keys[keys >= 0])
 
 
-def _spans(levels: xr.Variable, clusters: xr.Variable) -> bool:
+def spans(levels: xr.Variable, clusters: xr.Variable) -> bool:
+    """Whether any level has samples in several clusters."""
     sizes = {**levels.sizes, **clusters.sizes}
     own, cluster = (each.set_dims(sizes).values.ravel() for each in (levels, clusters))
-    last: Array = np.zeros(own.max() + 2, cluster.dtype)
+    last: Array = np.zeros(own.max() + 3, cluster.dtype)
     last[own] = cluster
     return bool(((last[own] != cluster) & (own >= 0)).any())
 
@@ -135,6 +136,6 @@ def _check(groups: Groups) -> None:
     if len(groups.others) > MAX_OTHERS:
         raise ValueError(
             f"The effects of {names}, less those of {names[groups.largest]!r}, number "
-            f"{len(groups.others):,}, and the limit is {MAX_OTHERS:,}. The largest term may have any "
-            "number. Leave out a factor that another one contains, or merge some levels."
+            f"{len(groups.others):,}, and the limit is {MAX_OTHERS:,}. The largest term may have "
+            "any number. Leave out a factor that another one contains, or merge levels."
         )

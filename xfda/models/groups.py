@@ -1,11 +1,15 @@
 """The effects of a fit's levels, labelled; and new levels that it has no effect for."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import xarray as xr
 
+from xfda.inputs.arrays import Named
 from xfda.inputs.new_data import NewData, find_variables
-from xfda.inputs.variables import Variable
+from xfda.inputs.variables import MISSING, Variable
 from xfda.models.regression import Regression
+from xfda.numerics.blocks import Array
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.records import select
@@ -61,36 +65,42 @@ def level_effects(model: Regression, number: int, interval: Interval | None) -> 
     return found.assign_coords({COEFFICIENT: coefficient_labels(term)}) if sloped else found
 
 
-def _labels(variable: Variable) -> np.ndarray:
+def _labels(variable: Variable) -> Array:
     texts = np.array(variable.levels)
     return texts == "True" if variable.labels == "bool" else texts.astype(variable.labels)
 
 
-def unknown_levels(model: Regression, new: NewData) -> list[str]:
-    """A phrase for each fixed term that has no effect for some of the new samples.
+def levels_in(model: Regression, term: GroupTerm, items: Mapping[str, xr.DataArray]) -> xr.Variable:
+    """Each sample's level: −1 if the fit never saw it, and −2 if its label is missing."""
+    variables = [model.formula.variable(name) for name in term.inputs[: len(term.counts)]]
+    codes = [v.field(Named.of(items[v.source].compute(), v.name)).variable for v in variables]
+
+    def levels(*each: Array) -> Array:
+        each = tuple(np.broadcast_arrays(*each))
+        return np.where(np.equal(each, MISSING).any(0), -2, term.levels(each))
+
+    return xr.apply_ufunc(levels, *codes)
+
+
+def unknown_levels(model: Regression, new: NewData, roles: Sequence[Variable]) -> list[str]:
+    """The fixed terms that have no effect for some of the new samples, which hold these variables.
 
     Labels that are not in memory are not read for this.
     """
-    groups, phrases = model.model.design.groups, []
+    groups, found = model.model.design.groups, []
     if not groups.fixed:
         return []
-    variables = model.formula.variables
-    variables = (
-        variables if isinstance(new, list | tuple) and len(new) == len(variables) else variables[1:]
-    )
-    items = dict(
-        zip([each.name for each in variables], find_variables(variables, new), strict=True)
-    )
+    items = {item.name: item.array for item in find_variables(roles, new)}
     effects = model.record("predict").groups.effects
     for number in groups.fixed:
         term = groups.terms[number]
-        names = term.inputs[: len(term.counts)]
-        if any(items[name].array.chunks for name in names):
+        if any(
+            items[model.formula.variable(name).source].chunks
+            for name in term.inputs[: len(term.counts)]
+        ):
             continue
-        codes = [model.formula.variable(name).field(items[name]).variable for name in names]
-        codes = [each.values for each in xr.broadcast(*map(xr.DataArray, codes))]
         own = effects[:, groups.intercepts(number)].swapaxes(0, 1).reshape(term.n_levels, -1)
-        known = np.append(~np.isnan(own).all(-1), False)[term.levels(codes)]
-        if (~known & np.all(np.not_equal(codes, -1), axis=0)).any():
-            phrases.append(term.formula())
-    return phrases
+        known = np.r_[~np.isnan(own).all(-1), True, False]
+        if not known[levels_in(model, term, items).values].all():
+            found.append(term.formula())
+    return found

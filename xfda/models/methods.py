@@ -38,7 +38,7 @@ def regression_of(fit: xr.Dataset) -> Regression:
 def _predicted(fit: xr.Dataset, new: NewData, **options: Any) -> xr.Dataset:
     model = regression_of(fit)
     found = model.predict(new, **options)
-    if terms := unknown_levels(model, new):
+    if terms := unknown_levels(model, new, [variable for _, variable in model.roles(**options)]):
         warn(
             f"Some samples get NaN: {' and '.join(terms)} has no effect for their level, which is "
             "new or carried no information. With Random, a new level gets the population's."

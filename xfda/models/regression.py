@@ -183,7 +183,7 @@ class Regression(ABC):
         extras = {
             role: found(v.name)
             for role, v in formula.extras.items()
-            if role in ("offset", "trials", "cluster") and v.name in data
+            if role in ("offset", "trials") and v.name in data
         }
         return Request(
             Input(y, grid and Grid.of(y, grid.dim, grid.period)),
@@ -198,6 +198,15 @@ class Regression(ABC):
         """The fit's arrays for these uses, in all its cells."""
         return self.model.schema.read(self.fit.arrays(*self.model.schema.names(*uses)))
 
+    def roles(
+        self, *, residuals: bool = False, interval: tuple[float, str] | None = None
+    ) -> list[tuple[str, Variable]]:
+        """What `predict` reads from new data."""
+        extras = ["offset"] + ["trials"] * (residuals or (interval or (0, "mean"))[1] != "mean")
+        roles = [("response", self.response)] * residuals
+        roles += [("predictor", variable) for variable in self.formula.variables[1:]]
+        return roles + [(role, v) for role in extras if (v := self.formula.extras.get(role))]
+
     def predict(
         self, new: NewData, *, residuals: bool = False, interval: tuple[float, str] | None = None
     ) -> xr.Dataset:
@@ -205,12 +214,7 @@ class Regression(ABC):
         outputs = (
             ["residual"] if residuals else ["prediction", *["lower", "upper"] * bool(interval)]
         )
-        extras = ["offset"] + ["trials"] * (residuals or (interval or (0, "mean"))[1] != "mean")
-        roles = [("response", self.response)] * residuals
-        roles += [("predictor", variable) for variable in self.formula.variables[1:]]
-        roles += [
-            (role, self.formula.extras[role]) for role in extras if role in self.formula.extras
-        ]
+        roles = self.roles(residuals=residuals, interval=interval)
         axes = along(self.response.grid)
         name, units = self.response.long_name or self.response.name, self.response.units
         entries = {key: Entry(axes, _OUTPUTS[key].format(name), units) for key in outputs}

@@ -27,9 +27,9 @@ def report(
         culprit = int(arrays["culprit"][first]) if "culprit" in arrays else 0
         if fixed and status[first] == Status.COLLINEAR:
             raise ValueError(
-                f"{[*labels, *functions][culprit]!r} is absorbed by {' and '.join(fixed)}: with the "
-                "terms before it, they leave it no variation of its own. Remove it, or use Random "
-                "for that group."
+                f"{[*labels, *functions][culprit]!r} is absorbed by {' and '.join(fixed)}: with "
+                "the terms before it, they leave it no variation of its own. Remove it, or use "
+                "Random for that group."
             )
         raise ValueError(_failure(frame, Status(status[first]), arrays, labels, functions, culprit))
     counts = {

@@ -115,6 +115,7 @@ def _sandwich(
 ) -> Variance:
     """For `columns`, of which the first `size` are the fit's own."""
     training, groups, levels = fit.training, fit.training.design.groups, fit.levels
+    assert training.coefficients is not None
     fits = [training.coefficients, training.whole(coefficients_of(fit.plausible))]
     columns = np.concatenate([columns, np.stack(fits, axis=2)], axis=2)
     scores, df = (

@@ -25,12 +25,12 @@ def whitened_dummies(levels: Levels, dependence: Dependence) -> Array | None:
     """(cells, coefficients, r): D times these is orthonormal, and orthogonal to the constant.
 
     With them the sandwich corrects clusters that fixed effects span exactly as for dummies. Where
-    it has no room for them it uses each sample's own leverage, which is the same in a balanced panel.
+    they do not fit, it uses each sample's own leverage, which is the same in a balanced panel.
     """
     groups = levels.cells[0].table.groups
-    if groups.random or not np.any(dependence.crossed):
+    if groups.random or not any(any(dependence.crossed[i]) for i in dependence.summed):
         return None
-    if (groups.size + ROOM) ** 2 * max(dependence.n_clusters) > LEVERAGE_VALUES:
+    if (groups.size + ROOM) ** 2 * max(dependence.summed.values()) > LEVERAGE_VALUES:
         return None
     ranks = levels.each("rank").astype(int)
     found = np.zeros((len(ranks), groups.size, ranks.max()))
@@ -54,7 +54,7 @@ def with_levels(
     size: int,
     block: Block,
 ) -> Scores:
-    """With the levels taken out of the constant too, and the dummies after the first `size` rows."""
+    """With the levels taken out of the constant too, and the dummies after `size` columns."""
     found, membership = scores(block), groups.membership(block)
     found.rows[..., 0] *= 1 - membership.times(constant)
     if not dummies.size:

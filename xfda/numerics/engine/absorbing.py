@@ -84,7 +84,7 @@ class Levels:
         return without_absorbed(replace(about, scatter=left), diagonal(explained))
 
     def completed(self, moments: Moments, known: Array | None) -> Moments:
-        """The same, from the moments of the rows with the levels, and any `known` part, taken out."""
+        """The same, from the moments of rows with the levels and any `known` part taken out."""
         mean = self.each("mean")
         if known is not None:
             mean[:, -1] -= known[:, 0] + np.vecdot(mean[:, : known.shape[1] - 1], known[:, 1:])
@@ -110,7 +110,7 @@ class Levels:
         return np.array(effects), np.array(gradients)
 
     def beside_rows(self, coefficients: Array, effects: Array) -> tuple[Array, Array]:
-        """The mean and variance of what both add to the linear predictor, but the rows do not show."""
+        """The mean and variance of what both add to η beyond what the absorbed rows show."""
         found = []
         for own, slopes, given in zip(self.cells, coefficients[:, 1:], effects, strict=True):
             table, rest = own.table, given + own.loadings[:, :-1] @ slopes

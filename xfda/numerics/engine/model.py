@@ -110,7 +110,7 @@ class Model(ABC):
     ) -> Schema:
         design = self.design
         shared = {"term": len(design.labels), "curve_term": len(design.functions), "pair": 2}
-        own = {**parts, "states": design.schemas}
+        own: dict[str, Any] = {**parts, "states": design.schemas}
         if design.groups:
             own["groups"] = GroupEffects.schema(design.groups, **self.level_sizes)
         return Schema(record, {**shared, **sizes}, own, omitted)

@@ -191,8 +191,8 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
     held = np.full(len(count), not (tuning.tunes or family.adapts or random))
     path = _Path.starting_at(_Point.of(solution, working))
     # The variances of random terms are results, so they are tuned until they have converged.
-    settling, deadline = (10 * CONVERGED, 2 * TUNING_STEPS) if random else (SETTLED, TUNING_STEPS)
-    deadline = deadline * ones
+    settling, steps = (10 * CONVERGED, 2 * TUNING_STEPS) if random else (SETTLED, TUNING_STEPS)
+    deadline = steps * ones
     dispersion, effect, done = ones, first.design_effect, np.zeros(len(count), bool)
     # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.

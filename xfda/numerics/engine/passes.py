@@ -159,8 +159,8 @@ class Training:
         def total(values: Array | float) -> Array:
             return (work.prior_weights * values).sum(-1)
 
-        tuning, dependence = self.controls is None or self.controls.tuning.any(), self.dependence
-        levels, rows = None, work.rows
+        tuning = self.controls is None or bool(self.controls.tuning.any())
+        levels, rows, dependence = None, work.rows, self.dependence
         if work.membership is not None and self.absorbed is None:
             levels = LevelSums.of(work.membership, rows[:, :, None], work.weights[..., None])
             # Only the variances of random terms are tuned on this pass's moments.

@@ -78,10 +78,9 @@ class WorkingProblem:
             working = cls.of(samples, training, replace(step, moments=moments), unit, levels)
             return tuning.alone(working, dispersion)
 
-        tuned = training.controls and training.controls.tuning
-        levels = Levels.of(
-            training.design, step, unit, fit, dispersion, before and before.levels, tuned
-        )
+        tuned = None if training.controls is None else training.controls.tuning
+        earlier = None if before is None else before.levels
+        levels = Levels.of(training.design, step, unit, fit, dispersion, earlier, tuned)
         absorbed = Absorbed.of(training.design.groups, [[own] for own in levels.cells], 1)
         training = replace(training, absorbed=absorbed)
         return cls.absorbing(samples, training, unit, levels, step.description)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Mapped, Samples
@@ -60,7 +61,7 @@ class Solved:
     sums, loadings
         S and Γ for the columns less that mean.
     constant
-        Γ for the constant. Fixed terms leave the constant to the model's intercept, so then it is 0.
+        Γ for the constant. Fixed terms leave that to the model's intercept, so then it is 0.
     """
 
     elimination: Elimination
@@ -77,7 +78,7 @@ class Solved:
         constant = np.zeros(table.groups.size)
         if not table.groups.fixed:
             constant = elimination.solve(table.totals[:, None])[:, 0]
-            weight -= table.totals @ constant
+            weight -= float(table.totals @ constant)
             shift = ratio(-constant @ sums, weight)
             sums, mean = sums - np.outer(table.totals, shift), mean + shift
         loadings = elimination.solve(sums)
@@ -163,14 +164,14 @@ class Absorbed:
 
 
 def without_absorbed(moments: Moments, between: Array) -> Moments:
-    """Zero for the columns of which the levels leave only rounding, given the sums that they took."""
+    """Zero for columns of which the levels leave only rounding, given the sums that they took."""
     left = moments.squares > COLLINEAR**2 * between
     # Of a response, that rounding is all the noise there is.
     left[..., -1] = True
     return moments if left.all() else moments.only(left)
 
 
-def by_point(solved: Sequence[Sequence[Solved]], values: Sequence[Sequence[Array]]) -> Array:
+def by_point(solved: Sequence[Sequence[Solved]], values: Sequence[Sequence[ArrayLike]]) -> Array:
     """(cells, points or 1, ...), from the values of each solved problem."""
     count = max(map(len, solved))
     return np.array([list(cell) * (count // len(cell)) for cell in values])

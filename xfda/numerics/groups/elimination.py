@@ -19,7 +19,7 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.groups.layout import Groups
 
 MAX_OTHERS = 8000
-"""The coefficients of all but the largest term. Their matrix then takes 0.5 GB, and half a minute."""
+"""The coefficients of all but the largest term, whose dense matrix then takes 0.5 GB."""
 
 REDUNDANT = 1e-10
 """A coefficient that the others determine up to this share of its variance adds nothing."""
@@ -193,7 +193,7 @@ class Elimination:
 
 
 def _scaling(groups: Groups, factors: Factors) -> tuple[Any, Array]:
-    """For the coefficients of all but the largest term: the Ts as one matrix, and which have one."""
+    """For all but the largest term: the Ts as one matrix, and which coefficients have one."""
     blocks, random = [], []
     for number, term in enumerate(groups.terms):
         if number != groups.largest:

@@ -1,4 +1,4 @@
-"""Levels of fixed terms that carry no information, whose samples a fit leaves out (as fixest does)."""
+"""Fixed levels that carry no information, whose samples a fit leaves out, as fixest does."""
 
 from dataclasses import dataclass, replace
 

@@ -8,7 +8,7 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.groups.elimination import Elimination, Factors, Table
 
 LARGEST = 12.0
-"""The inverse sinh of a standard deviation 80,000 times the noise's. Beyond that, rounding decides."""
+"""The inverse sinh of a standard deviation 80,000 times the noise's, where rounding takes over."""
 
 
 def starting_factors(table: Table, unit: float) -> dict[int, Array]:
