@@ -1,6 +1,7 @@
-"""One crop-yield model for each grid cell, from daily weather: netCDF in, netCDF out.
+"""A map of crop-yield models that share strength, from daily weather: netCDF in, netCDF out.
 
 The weather is simulated. Heat above 28 °C around day 200 lowers the yield, more so in the south.
+Forty years say little in one cell, so `pool=` lets each borrow from the rest.
 """
 
 import tempfile
@@ -40,7 +41,9 @@ with tempfile.TemporaryDirectory() as name:
     with xr.open_mfdataset(sorted(folder.glob("weather_*.nc"))) as weather:
         years = xfda.fold(weather.temperature, "time", by="year").sel(dayofyear=slice(100, 279))
         crops = xr.load_dataset(folder / "yield.nc").assign(temperature=years)
-        fit = crops.fda.plafm("yield", "temperature", covariates="year", sample_dims="year")
+        fit = crops.fda.plafm(
+            "yield", "temperature", covariates="year", sample_dims="year", pool=["lat", "lon"]
+        )
     fit.to_netcdf(folder / "fit.nc")
     fit = xr.load_dataset(folder / "fit.nc")
 

@@ -10,6 +10,7 @@ from tests.benchmarks import (
     features,
     function_on_function,
     peers,
+    pooling,
     r,
     scale,
     smooth_terms,
@@ -55,6 +56,11 @@ def test_the_table_of_smooth_terms_is_whole_without_r(capsys, monkeypatch):
     monkeypatch.setattr(r, "available", lambda *packages: False)
     smooth_terms.main(quick=True)
     assert "| sine | 100 | 1 | 0." in capsys.readouterr().out
+
+
+def test_the_pooling_tables_are_whole(capsys):
+    pooling.main(quick=True)
+    assert "| similar, spread 0 | plafm | " in capsys.readouterr().out
 
 
 def test_absent_spectra_are_skipped(monkeypatch):

@@ -5,7 +5,7 @@ only when some input is a dask array, or the result is to be lazy.
 """
 
 from xfda.chunked.mapping import Output, map_pairs, map_samples
-from xfda.chunked.solving import Procedure, solve_cells
+from xfda.chunked.solving import Procedure, reduce_cells, solve_cells
 from xfda.chunked.summing import sum_samples
 from xfda.chunked.table import Field, Table
 from xfda.chunked.threads import single_threaded_blas
@@ -17,6 +17,7 @@ __all__ = [
     "Table",
     "map_pairs",
     "map_samples",
+    "reduce_cells",
     "single_threaded_blas",
     "solve_cells",
     "sum_samples",

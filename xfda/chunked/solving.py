@@ -4,7 +4,7 @@ Small cells are grouped into tiles, and a task reads its tile once and fits it w
 is fitted from here, each of the procedure's passes being a parallel reduction over its samples.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -24,7 +24,7 @@ from xfda.chunked.table import (
     tiles,
 )
 from xfda.chunked.threads import n_threads, run_threaded, single_threaded_blas, task_values
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, Statistic
+from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
 
 LARGE_CELLS_AT_ONCE = 16
 LAZY_CELL_VALUES = 2**27
@@ -57,25 +57,18 @@ def solve_cells(
     progress = Progress()
     task = partial(_solve_piece, procedure, skip_masked)
     found: Iterable[Arrays]
-    # Several tiles for each thread, because masked cells make some tiles much quicker than others.
-    per_tile = min(TASK_VALUES // cell_values, -(-table.n_cells // (4 * n_threads())))
-    per_tile = max(per_tile, BLOCK_VALUES // cell_values, 1)
     with single_threaded_blas():
-        if not lazy and (table.n_cells == 1 or cell_values > TASK_VALUES):
+        if not lazy and _has_large_cells(table):
             regions = _large_cell_regions(table)
             found = (_solve_large(procedure, table.isel(region), progress) for region in regions)
             return _assemble(table, zip(regions, found, strict=True))
         if not lazy and not table.is_lazy:
-            regions = tiles(table.cells, per_tile)
+            regions = tiles(table.cells, _cells_per_tile(table))
             found = run_threaded(lambda region: task(table.read(region)), regions, progress)
             return _assemble(table, zip(regions, found, strict=True))
-        from xfda.chunked import graphs, rechunking
+        from xfda.chunked import graphs
 
-        chunks = rechunking.plan_chunks(table, whole_samples=True, most=per_tile)
-        boxes = graphs.over_pieces(
-            table, rechunking.rechunked(table, chunks), task, list(table.cells)
-        )
-        chunks = {dim: chunks[dim] for dim in table.cells}
+        boxes, chunks = _over_tiles(table, task)
         if not lazy:
             found_boxes = graphs.compute(boxes, progress).flat
             return _assemble(table, zip(chunk_regions(chunks), found_boxes, strict=True))
@@ -83,6 +76,64 @@ def solve_cells(
         name: graphs.unboxed(boxes, name, chunks, dict(enumerate(values.shape)), values.dtype)
         for name, values in procedure.blank().items()
     }
+
+
+def reduce_cells(table: Table, statistic: Callable[[Cells], Statistic | None]) -> Statistic | None:
+    """Merge a statistic of whole cells, over the batches that have one. It must pickle."""
+    progress, task = Progress(), partial(_reduce_batches, statistic)
+    with single_threaded_blas():
+        if _has_large_cells(table):
+            cells = (_Streamed(table.isel(each), progress) for each in _large_cell_regions(table))
+            return merged(_Optional(statistic(each)) for each in cells).value
+        if not table.is_lazy:
+            regions = tiles(table.cells, _cells_per_tile(table))
+            return merged(run_threaded(lambda r: task(table.read(r)), regions, progress)).value
+        from xfda.chunked import graphs
+
+        return graphs.merge_all(_over_tiles(table, task)[0], progress).value
+
+
+@dataclass(frozen=True)
+class _Optional:
+    """A statistic, or None."""
+
+    value: Any
+
+    def merge(self, other: "_Optional") -> "_Optional":
+        if self.value is None or other.value is None:
+            return other if self.value is None else self
+        return _Optional(self.value.merge(other.value))
+
+
+def _reduce_batches(statistic: Callable[[Cells], Any], piece: Piece) -> _Optional:
+    return merged(
+        _Optional(statistic(_Batch(piece, run))) for run in _batches(piece, piece.n_cells)
+    )
+
+
+def _batches(piece: Piece, n_cells: int) -> list[slice]:
+    cell_values = max(piece.n_samples * piece.values_each(state=False), 1)
+    return runs(n_cells, max(min(BLOCK_VALUES // cell_values, 128), 1))
+
+
+def _has_large_cells(table: Table) -> bool:
+    return table.n_cells == 1 or table.n_samples * table.width > TASK_VALUES
+
+
+def _cells_per_tile(table: Table) -> int:
+    """Several tiles for each thread, since masked cells make some much quicker than others."""
+    cell_values = max(table.n_samples * table.width, 1)
+    per_tile = min(TASK_VALUES // cell_values, -(-table.n_cells // (4 * n_threads())))
+    return max(per_tile, BLOCK_VALUES // cell_values, 1)
+
+
+def _over_tiles(table: Table, task: Callable[[Piece], Any]) -> tuple[Any, dict[Hashable, Any]]:
+    """A dask array of the task's result in each tile of whole cells, and the tiles' chunks."""
+    from xfda.chunked import graphs, rechunking
+
+    chunks = rechunking.plan_chunks(table, whole_samples=True, most=_cells_per_tile(table))
+    boxes = graphs.over_pieces(table, rechunking.rechunked(table, chunks), task, list(table.cells))
+    return boxes, {dim: chunks[dim] for dim in table.cells}
 
 
 def _large_cell_regions(table: Table) -> list[Region]:
@@ -122,12 +173,15 @@ class _Batch:
     def n_cells(self) -> int:
         return self.piece.count(self.cells)
 
+    @property
+    def state(self) -> Mapping[str, Array]:
+        return self.piece.block(self.cells, slice(1)).state
+
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         return self.piece.reduce(statistic, self.cells)
 
 
 def _solve_piece(procedure: Procedure, skip_masked: bool, piece: Piece) -> Arrays:
-    cell_values = max(piece.n_samples * piece.values_each(state=False), 1)
     masked = piece.masked() if skip_masked else np.zeros(piece.n_cells, bool)
     live = np.flatnonzero(~masked)
     results: Arrays = {}
@@ -141,7 +195,7 @@ def _solve_piece(procedure: Procedure, skip_masked: bool, piece: Piece) -> Array
     if masked.any():
         store(masked, {name: values[None] for name, values in procedure.blank().items()})
     if not masked.all():
-        for run in runs(len(live), max(min(BLOCK_VALUES // cell_values, 128), 1)):
+        for run in _batches(piece, len(live)):
             cells = live[run] if masked.any() else run
             store(cells, procedure(_Batch(piece, cells)))
     return _shaped(results, piece.cell_shape)
@@ -164,6 +218,11 @@ class _Streamed:
             self.arrays = rechunking.rechunked(
                 table, rechunking.coalesced(chunks, table), reread=True
             )
+
+    @property
+    def state(self) -> Mapping[str, Array]:
+        fields = tuple(field for field in self.table.fields if field.is_state)
+        return Table(fields, self.table.cells, {}).read({}).block().state
 
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         table, task = self.table, partial(_reduce_piece, statistic)

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import solve_cells
+from xfda.chunked import Table, solve_cells
 from xfda.inputs.arguments import extra_inputs, one_of, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
@@ -18,6 +18,7 @@ from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.new_data import NewData
 from xfda.inputs.times import Duration
 from xfda.kernels import Kernel, Linear
+from xfda.models import pooling
 from xfda.models.curve_effects import CurveEffect
 from xfda.models.effects import evaluated
 from xfda.models.regression import Regression, design_of
@@ -28,6 +29,7 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
+from xfda.numerics.pooling.fitting import PooledModel
 from xfda.numerics.terms.functional import Functional
 from xfda.results.format import Contents
 from xfda.results.labels import Along, Entry
@@ -44,6 +46,7 @@ def plafm(
     covariates: Covariates | None = None,
     dim: PerCurve[Hashable] | None = None,
     sample_dims: Dims | None = None,
+    pool: Dims | None = None,
     kernel: PerCurve[Kernel] = None,
     lam: Penalty = "reml",
     intercept: bool = True,
@@ -79,6 +82,9 @@ def plafm(
         The curves' grid dim; by default the one that the response lacks.
     sample_dims
         The dims that index replicates; needed when the response has several.
+    pool
+        Cell dims whose cells share strength: each cell's effect is a common one plus a shrunken
+        departure. Intercepts and unpenalised covariates stay each cell's own. Least squares only.
     kernel
         By default, a linear plus a Gaussian kernel with tuned scales. The paper's estimator is
         ``kernel=Gaussian(1, 1), lam="gcv", intercept=False``.
@@ -156,6 +162,7 @@ def plafm(
         "family": family if quantile is None else "quantile",
         "quantile": None if quantile is None else given["quantile"].array.values.tolist(),
     }
+    options |= pooling.pool_option(pool, str(options["family"]))
     terms = [*effects, *declared(covariates, beside)]
     request = Request(Input(y), terms, sample_dims, bool(intercept), given, options)
     return Additive.estimate(request, compute)
@@ -168,6 +175,7 @@ def plfm(
     covariates: Covariates | None = None,
     dim: PerCurve[Hashable] | None = None,
     sample_dims: Dims | None = None,
+    pool: Dims | None = None,
     kernel: PerCurve[Linear | None] = None,
     lam: Penalty = "reml",
     intercept: bool = True,
@@ -231,14 +239,29 @@ class Additive(Regression):
     ) -> AdditiveModel:
         design, family = design_of(formula, options), FAMILIES[options["family"]]
         trials, name = "trials" in formula.extras, formula.variables[0].name
-        return AdditiveModel(design, dependence, family, options["lam"], trials, n_samples, name)
+        kind = partial(PooledModel, pool=options["pool"]) if options.get("pool") else AdditiveModel
+        return kind(design, dependence, family, options["lam"], trials, n_samples, name)
+
+    @classmethod
+    def estimate(cls, request: Request, compute: bool = True, errors: bool = True) -> xr.Dataset:
+        fit, pool = super().estimate(request, compute, errors), request.options.get("pool")
+        return pooling.stored_once(fit, pool) if pool else fit
+
+    @classmethod
+    def solved(cls, table: Table, model: AdditiveModel, *, lazy: bool) -> dict[str, Any]:
+        if isinstance(model, PooledModel):
+            return pooling.solve_pools(table, model, lazy)
+        return super().solved(table, model, lazy=lazy)
 
     @classmethod
     def prepared(
         cls, frame: Frame, model: AdditiveModel, given: Any
     ) -> tuple[Frame, AdditiveModel]:
         """A kernel with a given value scale needs a basis that covers the range of the values."""
-        if any(has_value_scale(getattr(term, "kernel", None)) for term in model.design.terms):
+        ranges = any(has_value_scale(getattr(term, "kernel", None)) for term in model.design.terms)
+        if isinstance(model, PooledModel):
+            return pooling.prepared(frame, model, ranges=ranges)
+        if ranges:
             found = solve_cells(frame.table, ValueRanges(model, keep=not frame.table.cells))
             model = model.covering(found["ranges"], found["measured"].flat[0])
         return frame, model
@@ -301,11 +324,18 @@ class Additive(Regression):
         curves = [term for term in self.model.design.terms if isinstance(term, Functional)]
         kernels = [str(term.kernel or "linear + Gaussian, tuned") for term in curves]
         facts |= {"kernel": "; ".join(dict.fromkeys(kernels)), "lam": penalty_used(self.fit)}
+        if pool := self.fit.options.get("pool"):
+            spread = typical(self.fit, "departure_sd")
+            facts["pooled"] = f"along {', '.join(pool)}; departures' sd {spread}"
         shown = ["sigma" if family.least_squares else "dispersion", "r2"] * (self.levels is None)
         return facts | {name: typical(self.fit, name) for name in ("edf", *shown)}
 
     def request(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> Request:
         request = super().request(data, weights)
+        if pool := request.options.get("pool"):
+            # The user may have selected one cell along some of them.
+            left = tuple(dim for dim in pool if any(dim in each.dims for each in data.values()))
+            request = replace(request, options={**request.options, "pool": left})
         if self.levels is None:
             return request
         extras = {**request.extras, "quantile": _levels(self.levels, "gaussian", [])}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import single_threaded_blas, solve_cells
+from xfda.chunked import Table, single_threaded_blas, solve_cells
 from xfda.inputs.arrays import Named
 from xfda.inputs.declarations import Request
 from xfda.inputs.frame import Formula, Frame, Input
@@ -98,7 +98,7 @@ class Regression(ABC):
         contents = cls.contents(formula, model, options)
         check_names(frame, contents)
         table = replace(frame.table, derived=model.design.n_derived)
-        arrays = solve_cells(table, model, lazy=not compute, skip_masked=True)
+        arrays = cls.solved(table, model, lazy=not compute)
         if compute:
             design = model.design
             report(frame, arrays, design.labels, design.fixed_labels[len(design.labels) :])
@@ -111,6 +111,11 @@ class Regression(ABC):
             sizes = {**table.cells, **{dim: field.variable.sizes[dim] for dim in field.core_dims}}
             arrays[name] = field.prepare(field.variable.compute().set_dims(sizes).values)
         return build_fit(frame, contents, arrays)
+
+    @classmethod
+    def solved(cls, table: Table, model: Any, *, lazy: bool) -> dict[str, Any]:
+        """The arrays of all cells."""
+        return solve_cells(table, model, lazy=lazy, skip_masked=True)
 
     @classmethod
     def check_terms(cls, frame: Frame, design: Design) -> None:

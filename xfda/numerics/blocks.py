@@ -82,6 +82,14 @@ class Samples(Protocol):
         """Read the data once, and merge the statistic of each block. It must pickle."""
 
 
+class Cells(Samples, Protocol):
+    """Samples whose cells' state can be had without reading them."""
+
+    @property
+    def state(self) -> Mapping[str, Array]:
+        """As in a `Block`."""
+
+
 @dataclass(frozen=True)
 class Mapped:
     """Samples whose blocks go through a function first. It must pickle."""

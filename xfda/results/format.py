@@ -218,7 +218,9 @@ class Fit:
             variable = self.variable(name)
             core = {dim: variable.sizes[dim] for dim in self._dims[name]}
             values = variable.set_dims({**self.cells.sizes, **core}).values
-            found[name] = np.ascontiguousarray(values).reshape(self.cells.size, *core.values())
+            # What cells share is not copied for each.
+            values = np.ascontiguousarray(values) if values.size == variable.size else values
+            found[name] = values.reshape(self.cells.size, *core.values())
         return found
 
     def label(self, entries: Mapping[str, Entry], arrays: Arrays) -> xr.Dataset:

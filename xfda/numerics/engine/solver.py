@@ -107,6 +107,15 @@ class Problem:
         )
 
 
+def median_penalty(grid: Array, reml: Array) -> Array:
+    """`Spectrum.plausible_penalty`, from REML's score on an even (cells, k) grid of log α."""
+    score = reml + grid
+    density = np.exp((score.min(-1, keepdims=True) - score) / 2)
+    beyond = density.sum(-1, keepdims=True) / 2 - (density.cumsum(-1) - density)
+    steps = ratio(beyond.clip(0, density), density, 1.0 * (beyond > 0)).sum(-1) - 0.5
+    return np.exp(grid[:, 0] + steps * (grid[:, 1] - grid[:, 0]))
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """A problem under one prior, diagonalised: Φ P Φ′ = U diag(values) U′, largest first."""
@@ -165,11 +174,7 @@ class Spectrum:
         It is close to REML's choice if there is a clear effect, and finite if there is none.
         """
         grid = self.log_penalties(121)
-        score = self.score("reml", grid, dispersion) + grid
-        density = np.exp((score.min(-1, keepdims=True) - score) / 2)
-        beyond = density.sum(-1, keepdims=True) / 2 - (density.cumsum(-1) - density)
-        steps = ratio(beyond.clip(0, density), density, 1.0 * (beyond > 0)).sum(-1) - 0.5
-        return np.exp(grid[:, 0] + steps * (grid[:, 1] - grid[:, 0]))
+        return median_penalty(grid, self.score("reml", grid, dispersion))
 
     def barrier(self, left: Array) -> Array:
         """Keeps some residual degrees of freedom: an interpolant says nothing of its errors.

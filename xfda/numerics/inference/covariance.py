@@ -1,6 +1,7 @@
 """The one form in which a fit keeps the covariance of its coefficients."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Covariance:
                 left -= vectors[..., j, None] * left[..., None, j, :]
         return cls(vectors if basis is None else transformed(basis, vectors), values, None, None)
 
-    def with_rank(self, rank: int) -> "Covariance":
+    def with_rank(self, rank: int) -> Self:
         """Padded with zeros."""
         spare = [(0, rank - self.values.shape[-1])]
         vectors, values = (

@@ -1,0 +1,198 @@
+"""Each cell's fit, given the common effect, and the covariance of the two together."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel, _reported
+from xfda.numerics.arrays import diagonal, ratio
+from xfda.numerics.blocks import Array, Arrays, Cells, Samples
+from xfda.numerics.engine.coefficients import coefficients_of, lifted
+from xfda.numerics.engine.design import States
+from xfda.numerics.engine.model import Results
+from xfda.numerics.engine.newton import Estimate
+from xfda.numerics.engine.passes import Training
+from xfda.numerics.engine.priors import Prior
+from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.pooling.cells import Departures, Pool, Variances, problems
+from xfda.numerics.pooling.common import Common, Stacked, fit_common
+from xfda.numerics.pooling.variances import Pilot
+from xfda.numerics.records import PRIVATE, Schema, private, public
+from xfda.numerics.status import fill_in, repeated
+
+COMMON_COVARIANCE = PRIVATE + "common"
+"""The one result that is stored once for a pool, and not for each of its cells."""
+
+
+@dataclass(frozen=True)
+class PooledCovariance(Covariance):
+    """The common effect's covariance acts as the prior's does, so the rest still has low rank."""
+
+    common: Array = private(
+        "covariance of the common effect", "feature", "feature_2", use="interval"
+    )
+
+    def _under(self, prior: Prior, rows: Array) -> tuple[Array, Array]:
+        features, weighted = super()._under(prior, rows)
+        return features, weighted + features @ self.common
+
+
+@dataclass(frozen=True)
+class PooledFit(AdditiveFit):
+    departure_sd: Array = public(
+        "standard deviation of what a departure adds to the response", units="response"
+    )
+
+
+@dataclass(frozen=True)
+class PooledModel(AdditiveModel):
+    """`shocks` groups the samples across the cells along the dims `pool`."""
+
+    pool: tuple[str, ...] = ()
+    shocks: Dependence = field(default_factory=Dependence)
+
+    @cached_property
+    def schema(self) -> Schema:
+        plain = super().schema
+        own = plain.parts["covariance"]
+        assert isinstance(own, Schema)
+        sizes = {**own.sizes, "rank": 2 * self._rank, "feature_2": own.sizes["feature"]}
+        parts = {**plain.parts, "covariance": replace(own, record=PooledCovariance, sizes=sizes)}
+        return replace(plain, record=PooledFit, parts=parts)
+
+    def __call__(self, samples: Samples) -> Arrays:
+        raise NotImplementedError("A pool needs all its cells: see `shared` and `CellFits`.")
+
+    def training(self, states: States) -> Training:
+        """For the pool's states. A cell's own problem is never tuned, and so needs no folds."""
+        bulk = np.zeros((2, 1, 1))
+        return Training(
+            self.design, self.family, states, bulk, self.response_name, Dependence(), False
+        )
+
+    def shared(self, pool: Pool, training: Training, n_usable: int) -> "Shared | None":
+        """None if no cell flagged "pilot" can be fitted."""
+        pilot, tuning = Pilot.read(pool, training), self._tuning()
+        if pilot is None:
+            return None
+        variances = pilot.variances(self.design.prior, ~tuning.candidates.fine)
+        del pilot
+        samples = Stacked(pool, training, variances, n_usable)
+        return Shared(variances, fit_common(samples, tuning, self.shocks))
+
+    def cell_fits(self, cells: Departures, shared: "Shared") -> PooledFit:
+        common = shared.common
+        found = _estimate(cells, common)
+        # The pilot's γ may have followed the shocks, which would leave them out of the noise.
+        noise = shared.variances.noise.moderated(found.solution.rss, found.df_residual, found.unit)
+        own = self._fit(cells.working.samples, found)
+        covariance = _with_common(own.covariance, cells, common)
+        reported = _reported(self.design, own.states, len(own.coef))
+        coef_cov = covariance.between(reported, self.design.prior)
+        coef_cov[np.isnan(own.coef_cov)] = np.nan
+        criterion: Any = "gcv" if self.lam in ("gcv", "loo") else "reml"
+        selection = common.solution.selection_curve(criterion, None)
+        selection[:, 0] /= common.count
+        changes = {
+            "sigma": np.sqrt(noise),
+            "covariance": covariance,
+            "coef_cov": (coef_cov + coef_cov.mT) / 2,
+            "coef_se": np.sqrt(np.maximum(diagonal(coef_cov), 0)),
+            "coef_df": np.minimum(own.coef_df, common.df),
+            "df": np.minimum(own.df, common.df),
+            "lam": np.repeat(common.solution.penalty / common.count, len(own.lam)),
+            "selection": np.repeat(selection, len(own.lam), axis=0),
+        }
+        spread = np.sqrt(ratio(cells.spectrum.values.sum(-1), cells.working.problem.df))
+        return PooledFit(**(vars(own) | changes), departure_sd=spread)
+
+
+@dataclass(frozen=True)
+class Shared:
+    variances: Variances
+    common: Common
+
+
+@dataclass(frozen=True)
+class CellFits:
+    """The last pass, as a procedure. Without `shared`, it only finds each cell's status."""
+
+    model: PooledModel
+    training: Training
+    shared: Shared | None
+
+    def blank(self) -> Arrays:
+        return {k: v for k, v in self.model.blank().items() if k != COMMON_COVARIANCE}
+
+    def __call__(self, samples: Samples) -> Arrays:
+        cells = cast(Cells, samples)
+        count, (usable,) = cells.state["count"], np.nonzero(cells.state["usable"])
+        arrays = repeated(self.blank(), len(count)) | {"n_obs": np.array(count)}
+        working = problems(self.training, cells, "usable")
+        if working is None:
+            return arrays
+        schema, problem = self.model.schema, working.problem
+        Results(schema, arrays).ended(
+            usable, working.step.moments.count, problem.status, problem.culprit
+        )
+        if self.shared is not None:
+            departures = Departures.of(working, self.shared.variances)
+            found = schema.flat(self.model.cell_fits(departures, self.shared))
+            del found[COMMON_COVARIANCE]
+            fill_in(arrays, usable, found, problem.status)
+        return arrays
+
+
+def _estimate(cells: Departures, common: Common) -> Estimate:
+    working, solution = cells.working, cells.solve(common.coefficients)
+    assert working.step.description is not None
+    # The trace of the cell's block of the hat matrix also has its part in the common effect.
+    rows = cells.rotated[..., :-1] * cells.shrinkage[..., None]
+    borrowed = np.vecdot(rows @ common.covariance, rows).sum(-1) / cells.noise
+    return Estimate(
+        training=replace(working.training, coefficients=coefficients_of(solution)),
+        solution=solution,
+        plausible=solution,
+        design_effect=np.ones(len(borrowed)),
+        df_residual=np.maximum(solution.df_residual - borrowed, solution.df_residual / 2),
+        dispersion=cells.noise,
+        count=working.step.moments.count,
+        unit=working.unit,
+        squared_error=solution.rss * working.unit,
+        status=working.problem.status,
+        description=working.step.description,
+    )
+
+
+def _with_common(own: Covariance, cells: Departures, common: Common) -> PooledCovariance:
+    """A cell's covariance given γ, with what the error in γ adds to it.
+
+    In a direction where the cell's own data has the share g, it keeps 1 − g of that error. A shock
+    that the cells share is in its own data too. Of that variance it has all, and `own` has g².
+
+    With W the `own` vectors, W W′ is D in the directions that the data sees. So either part, C,
+    becomes (I − W K′) C (I − K W′) for some K, which is C + W N′ + N W′ for some N.
+    """
+    problem, shrinkage, features = cells.spectrum.problem, cells.shrinkage, cells.rotated[..., :-1]
+    # Those that pad the covariance are left until the end.
+    rank = np.flatnonzero(own.vectors.any((0, 1))).max(initial=0) + 1
+    vectors, share = own.vectors[..., :rank], 1 - shrinkage
+    seen = features @ vectors[:, -features.shape[2] :]
+    other = vectors * own.values[:, None, :rank] / 2
+    for part, gain in (
+        (common.covariance, shrinkage),
+        (common.shocks, shrinkage * share / (1 + np.sqrt(1 - share**2))),
+    ):
+        taken = gain[..., None] * seen
+        moved = features @ part
+        other += vectors @ (taken.mT @ (moved @ features.mT) @ taken) / 2
+        other -= lifted(problem, moved.mT @ taken)
+    # W N′ + N W′ as a difference of squares, with both at one scale.
+    other /= cells.noise[:, None, None]
+    pairs = np.stack([vectors + other, vectors - other], axis=-1).reshape(*vectors.shape[:2], -1)
+    values = np.outer(cells.noise / 2, np.tile([1, -1], rank))
+    found = PooledCovariance(pairs, values, own.prior_weights, own.loadings, common.total[None])
+    return found.with_rank(2 * own.values.shape[1])
