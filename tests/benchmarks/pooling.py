@@ -72,6 +72,17 @@ def odd_cells(rng, cells=200, years=30):
     return linear_cells(rng, smooth_curves(rng, cells, years), beta, noise)
 
 
+def regional_shocks(rng, cells=200, years=30):
+    """Weather, errors and departures are all correlated in space, over a third of the map."""
+    places = rng.uniform(size=(cells, 2))
+    distance = np.linalg.norm(places[:, None] - places, axis=-1)
+    regional = partial(np.tensordot, np.linalg.cholesky(np.exp(-3 * distance)), axes=1)
+    common = slopes(rng, 1, 0)
+    beta = common + regional(slopes(rng, cells, 0.5) - common)
+    noise = 0.85 * regional(rng.normal(size=(cells, years))) + rng.normal(0, 0.5, (cells, years))
+    return linear_cells(rng, regional(smooth_curves(rng, cells, years)), beta, noise)
+
+
 def climates(rng, cells=200, years=30):
     """One F that bends at 28 degrees, in cells whose mean runs from 18 to 30."""
     x = np.linspace(18, 30, cells)[:, None, None] + 3 * smooth_curves(rng, cells, years + 10)
@@ -91,6 +102,7 @@ DESIGNS = {
     "similar, spread 2": partial(similar_cells, spread=2),
     "shared shocks, spread 0.2": shared_shocks,
     "shared shocks, spread 2": partial(shared_shocks, spread=2),
+    "regional shocks": regional_shocks,
     "unequal cells": unequal_cells,
     "few cells": few_cells,
     "odd cells": odd_cells,
@@ -133,7 +145,7 @@ def common_fit(ds, model):
     fit = partial(model, sample_dims=["cell", "year"])
     if model is xfda.plfm:
         return fit(ds.y - ds.y.mean("year"), ds.x - ds.x.where(ds.y.notnull()).mean("year"))
-    return fit(ds.y, ds.x, covariates=ds.cell.astype(str).rename("label"), se="model")
+    return fit(ds.y, ds.x, covariates=ds.cell.astype(str).rename("label"), cluster=ds.year)
 
 
 def row(name, model, repeats, **sizes):
@@ -159,21 +171,26 @@ def row(name, model, repeats, **sizes):
     ]
 
 
-def ozone_row(days):
-    """Twelve stations' peak ozone on the day's temperature, tested on the last two years."""
-    air = xr.load_dataset(DATA / "beijing_air.nc")[["o3_max", "temperature"]]
-    air = air.where(air.temperature.notnull().all("hour"))
+def air_row(response, curve, days):
+    """Twelve stations' pollution on the day's weather, tested on the last two years."""
+    air = xr.load_dataset(DATA / "beijing_air.nc")[[response, curve]]
+    air = air.where(air[curve].notnull().all("hour"))
     train = air.isel(date=np.linspace(0, 729, days).astype(int))
-    test, fit = air.isel(date=slice(730, None)), partial(train.fda.plafm, "o3_max", "temperature")
+    test, fit = air.isel(date=slice(730, None)), partial(train.fda.plafm, response, curve)
     label = air.station.astype(str).rename("label")
     fits = [fit(sample_dims="date", pool="station"), fit(sample_dims="date")]
     fits.append(fit(sample_dims=["station", "date"], covariates=label))
     found = [
         each.fda.predict_interval(test.assign(label=label), kind="observation") for each in fits
     ]
-    errors = [float(np.sqrt(((each.prediction - test.o3_max) ** 2).mean())) for each in found]
-    covered = covers(found[0], test.o3_max).where(test.o3_max.notnull()).mean()
-    return [days, *(f"{error:.1f}" for error in errors), f"{float(covered):.1%}"]
+    errors = [float(np.sqrt(((each.prediction - test[response]) ** 2).mean())) for each in found]
+    covered = covers(found[0], test[response]).where(test[response].notnull()).mean()
+    return [
+        f"{response} ~ {curve}",
+        days,
+        *(f"{error:.1f}" for error in errors),
+        f"{float(covered):.1%}",
+    ]
 
 
 def growth_row(cells):
@@ -188,7 +205,7 @@ def growth_row(cells):
 
 
 def main(quick=False):
-    repeats, sizes = (1, {"cells": 4, "years": 8}) if quick else (10, {})
+    repeats, sizes = (1, {"cells": 4, "years": 8}) if quick else (5, {})
     cases = [(name, model) for name in DESIGNS for model in (xfda.plfm, xfda.plafm)]
     header = ["Design", "Model", "Pooled", "Separate", "Common", "÷ separate", "÷ better"]
     header += ["Coverage", "se of the three", "Coverage of means: pooled / separate"]
@@ -197,8 +214,9 @@ def main(quick=False):
     header = ["Cells", "CPU seconds", "The fit, MB", "Peak MB with compute=False"]
     print_table(header, map(growth_row, [4] if quick else [500, 2000, 8000]))
     if DATA.exists() and not quick:
-        header = ["Days", "Pooled", "Separate", "Common", "Coverage of observations"]
-        print_table(header, map(ozone_row, [30, 120, 730]))
+        header = ["Model", "Days", "Pooled", "Separate", "Common", "Coverage of observations"]
+        pairs = [("o3_max", "temperature"), ("pm25_mean", "wind_speed")]
+        print_table(header, (air_row(*pair, days) for pair in pairs for days in (30, 120, 730)))
 
 
 if __name__ == "__main__":

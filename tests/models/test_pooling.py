@@ -108,6 +108,16 @@ def test_errors_allow_for_shocks_that_the_cells_share():
     assert np.mean(covered["model"]) < 0.85
 
 
+def test_copies_of_one_cell_are_not_taken_for_more_data():
+    errors = []
+    for seed in range(4):
+        one = designs.similar_cells(np.random.default_rng(seed), 1)
+        fits = pooled(one.isel(cell=[0] * 12)).isel(cell=[0]), pooled(one, pool=None)
+        errors.append([(f.fda.predict(one.new_x.rename("x")) - one.new_mean) ** 2 for f in fits])
+    copies, alone = np.mean(errors, axis=(0, 2, 3))
+    assert copies < 1.5 * alone
+
+
 @pytest.mark.parametrize("kernel", [None, Gaussian(1, 6)])
 def test_cells_of_different_climates_share_one_function(kernel):
     ds = designs.climates(np.random.default_rng(0), 30, 15)

@@ -143,6 +143,8 @@ class Tuning:
     n_curves: int
     explicit: bool
     known_dispersion: bool
+    independent_rival: bool = True
+    """Whether, with clusters, the fit that takes samples as independent is among the rivals."""
 
     @property
     def tunes(self) -> bool:
@@ -157,7 +159,7 @@ class Tuning:
         first, effect, rivals = self._first(working, dispersion), np.ones(len(count)), []
         holdout, noise = working.holdout(first), dispersion
         if working.step.folds and self.tunes:
-            rivals = [first]
+            rivals = [first] * self.independent_rival
             first, effect, noise = self._dependent(working, holdout, first, dispersion)
         tuned = Tuned.of(first, effect)
         if start is None:

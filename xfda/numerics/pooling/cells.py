@@ -94,14 +94,13 @@ class Transform:
     kept: Array
 
     def __call__(self, block: Block) -> tuple[Array, Array]:
-        """The rows, and flags for those in use."""
+        """The rows, still after their covariates and not yet weighted, and their weights."""
         work, n_covariates = self.training.working(block), self.training.design.n_covariates
         fixed = np.concatenate([np.ones((*block.shape, 1)), work.rows[..., :n_covariates]], axis=2)
-        rows = work.rows[..., n_covariates:] - fixed @ self.loadings
-        weights = work.weights * self.scale[:, None]
-        rows *= np.sqrt(weights)[..., None]
+        rows = work.rows[..., n_covariates:]
+        rows -= fixed @ self.loadings
         rows -= rows[..., :-1] @ self.directions @ self.rotated
-        return rows, weights > 0
+        return work.rows, work.weights * self.scale[:, None]
 
 
 @dataclass(frozen=True)

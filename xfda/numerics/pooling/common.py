@@ -14,7 +14,6 @@ from xfda.numerics.engine.passes import Step, Training, Working
 from xfda.numerics.engine.solver import Solution
 from xfda.numerics.engine.tuning import Tuning, WorkingProblem
 from xfda.numerics.families.protocol import Observed
-from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scores, Scoring
 from xfda.numerics.inference.sandwich import sandwich
@@ -90,8 +89,8 @@ def _reduced(
 def _stacked(
     transform: Transform, n_cells: int, statistic: Callable[[Block], Statistic], block: Block
 ) -> Statistic:
-    rows, used = transform(block)
-    named = {"weights": 1.0 * used, "kept": np.broadcast_to(transform.kept[:, None], block.shape)}
+    rows, weights = transform(block)
+    named = {"weights": weights, "kept": np.broadcast_to(transform.kept[:, None], block.shape)}
     for role, values in block.named.items():
         if role.startswith("cluster_"):
             named[role] = values * n_cells if role.startswith("cluster_size") else values
@@ -129,27 +128,34 @@ class _Sums(Totals):
 
 
 def fit_common(samples: Stacked, tuning: Tuning, dependence: Dependence) -> Common:
-    """`dependence` groups the samples, and each group spans the cells."""
+    """`dependence` groups the samples, and each group spans the cells.
+
+    The regression keeps the fixed columns, though the rows are orthogonal to them. A cell's rows
+    sum to zero, so without an intercept to refit, the other folds would give away a held-out one.
+    """
     shared, variance = samples.shared, np.array([samples.variances.typical])
-    terms = tuple(term for term in shared.design.terms if term.prior)
-    design = replace(shared.design, terms=terms, intercept=False)
-    training = _Ready(**{**vars(shared), "design": design, "dependence": dependence})
+    training = _Ready(**{**vars(shared), "dependence": dependence})
     sums = samples.over_cells(partial(_Sums.of, training, samples.n_cells_in_pool))
     working = WorkingProblem.of(samples, training, sums.step, np.ones(1))
     working = replace(working, problem=replace(working.problem, df=sums.df))
+    # Cells that share their shocks count each many times. A fit that takes them as independent
+    # follows the shocks, and ten folds are too few to keep it out of the stack.
+    tuning = replace(tuning, independent_rival=False)
     tuned = tuning.solve(working, variance)
 
-    noise, coefficients = variance * tuned.design_effect, tuned.coefficients[0, 1:]
+    design, noise = shared.design, variance * tuned.design_effect
+    features = slice(1 + design.n_covariates, None)
+    coefficients = tuned.coefficients[0, features]
     plausible = tuning.plausible(working, tuned.solution, noise)
-    whitening, identity = Whitening.of(plausible), np.eye(len(coefficients) + 1)[None]
-    meat = variance * np.diag(1 - whitening.shrinkage[0])[None]
-    covariance = Covariance(
-        *whitening.excess_over_prior(meat, noise),
-        plausible.weights * noise,
-        identity[:, :1, 1:] * 0,
-    ).between(identity[:, 1:], design.prior)[0]
+    whitening = Whitening.of(plausible)
+    vectors, values = whitening.excess_over_prior(
+        variance * np.diag(1 - whitening.shrinkage[0])[None], noise
+    )
+    prior = design.prior.times(np.eye(design.prior.size)[None], plausible.weights * noise)
+    covariance = (prior + (vectors[:, features] * values[:, None]) @ vectors[:, features].mT)[0]
 
-    shocks, df, basis = np.zeros_like(covariance), np.inf, whitening.basis[0, 1:]
+    basis = whitening.basis[0, features, design.n_fixed :]
+    shocks, df = np.zeros_like(covariance), np.inf
     if dependence.robust and basis.size:
         size = basis.shape[1]
         scoring = Scoring(
@@ -166,7 +172,8 @@ def fit_common(samples: Stacked, tuning: Tuning, dependence: Dependence) -> Comm
 
 def _scores(coefficients: Array, basis: Array, block: Block) -> Scores:
     """The score is Φ′V⁻¹ times the errors. V⁻¹(y − Φγ) are the residuals of the cells' own fits."""
-    (rows,) = block.predictors
+    rows = block.predictors[0][..., -1 - len(coefficients) :]
     residuals = rows[..., -1] - rows[..., :-1] @ coefficients
-    residuals *= np.sqrt(ratio(1, block.named["kept"]))
-    return Scores(rows[..., :-1] @ basis, residuals, block.weights)
+    residuals *= np.sqrt(ratio(block.weights, block.named["kept"]))
+    roots = np.sqrt(block.weights)
+    return Scores(rows[..., :-1] @ basis * roots[..., None], residuals, roots)
