@@ -9,7 +9,9 @@ from tests.benchmarks import (
     dependence,
     features,
     function_on_function,
+    groups,
     peers,
+    pooling,
     r,
     scale,
     smooth_terms,
@@ -51,6 +53,13 @@ def test_the_table_of_spatial_errors_is_whole(capsys):
     assert "| 8 × 8 | two-way |" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("table", groups.TABLES)
+def test_the_tables_of_group_effects_run_without_r(table, capsys, monkeypatch):
+    monkeypatch.setattr(r, "available", lambda *packages: False)
+    groups.main(quick=True, names=[table])
+    assert capsys.readouterr().out.startswith(("|", "Skipping"))
+
+
 def test_the_spectra_table_is_whole(capsys, monkeypatch):
     monkeypatch.setattr(spectra, "MOST_COMPONENTS", 2)
     spectra.main(quick=True, half="simulated")
@@ -61,6 +70,11 @@ def test_the_table_of_smooth_terms_is_whole_without_r(capsys, monkeypatch):
     monkeypatch.setattr(r, "available", lambda *packages: False)
     smooth_terms.main(quick=True)
     assert "| sine | 100 | 1 | 0." in capsys.readouterr().out
+
+
+def test_the_pooling_tables_are_whole(capsys):
+    pooling.main(quick=True)
+    assert "| similar, spread 0 | plafm | " in capsys.readouterr().out
 
 
 def test_absent_spectra_are_skipped(monkeypatch):

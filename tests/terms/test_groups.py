@@ -347,6 +347,7 @@ def test_random_effects_go_with_other_terms_and_are_saved(tmp_path):
         (lambda d: gaussian(d, [Fixed("a")], lam="loo"), 'Use "gcv"'),
         (lambda d: gaussian(d, [Fixed("a"), Random("a")]), "group of two terms"),
         (lambda d: gaussian(d, [Fixed("a", slope="B")]), "'B' is categorical"),
+        (lambda d: gaussian(d.expand_dims(lat=2), [Fixed("a")], pool="lat"), "takes no Fixed"),
         (lambda d: gaussian(d, [Fixed("sample")]), "Too few samples"),
     ],
 )

@@ -175,6 +175,8 @@ class _Coder:
     unseen: int | None
     """The code of a level that it does not know, or None if that is an error."""
 
+    __name__ = "coded"  # Otherwise dask names tasks by the repr, and fails on a "-" in it.
+
     def __call__(self, values: Array) -> Array:
         positions, distinct = pd.factorize(np.ravel(values), use_na_sentinel=False)
         known = {level: code for code, level in enumerate(self.levels)}

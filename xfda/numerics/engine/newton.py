@@ -54,8 +54,8 @@ class Estimate:
     squared_error: Array
     status: Array
     description: Description
-    levels: Levels | None
-    random_edf: Array | float
+    levels: Levels | None = None
+    random_edf: Array | float = 0.0
 
 
 def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:

@@ -46,7 +46,7 @@ class Step(Totals):
     squared_error: Array
     own: Totals | None
     description: Description | None
-    levels: LevelSums | None
+    levels: LevelSums | None = None
 
 
 @dataclass(frozen=True)
