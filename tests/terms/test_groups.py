@@ -15,6 +15,8 @@ from xfda.kernels import Linear
 from xfda.numerics.groups import absorbed, elimination
 from xfda.terms import Fixed, Random, Smooth
 
+pytestmark = pytest.mark.filterwarnings("ignore:There are fewer than 10 binary")
+
 
 def panel(seed=0, n=160):
     """Unbalanced. A and B are a and b as text, which makes dummies."""
@@ -348,6 +350,8 @@ def test_random_effects_go_with_other_terms_and_are_saved(tmp_path):
         (lambda d: gaussian(d, [Fixed("a"), Random("a")]), "group of two terms"),
         (lambda d: gaussian(d, [Fixed("a", slope="B")]), "'B' is categorical"),
         (lambda d: gaussian(d.expand_dims(lat=2), [Fixed("a")], pool="lat"), "takes no Fixed"),
+        (lambda d: gaussian(d, [Random("sample")]), "each level has one sample"),
+        (lambda d: gaussian(d, [Fixed("a"), Random((d.a > 5).rename("half"))]), "absorbs it"),
         (lambda d: gaussian(d, [Fixed("sample")]), "Too few samples"),
     ],
 )
@@ -409,3 +413,58 @@ def test_two_way_and_conley_errors_equal_those_with_dummies():
         with dependence.caught_warnings():
             dummies = gaussian(data, ["A", "B"], cluster=cluster)
         assert_close(fit.coef_se.sel(term="z"), dummies.coef_se.sel(term="z"))
+
+
+def counties(years, replicates=1, shocks=0.0, deviation=1.0, count=60):
+    """z's coefficient is 0.5."""
+    rng, sizes = np.random.default_rng(0), {"replicate": replicates, "id": count, "year": years}
+    data = designs.independent_samples(rng, **sizes).isel(t=slice(None, None, 10))
+    data["z"] = designs.normal(rng, **sizes)
+    data["eta"] = data.z / 2 + deviation * designs.normal(rng, replicate=replicates, id=count)
+    noise = data.y - data.expected + shocks * designs.normal(rng, replicate=replicates, year=years)
+    return data.assign(y=data.eta + noise)
+
+
+def on_panel(data, term, **options):
+    return data.fda.plfm("y", "x", covariates=["z", term], sample_dims=["id", "year"], **options)
+
+
+@pytest.mark.parametrize(
+    ("term", "years", "settings"),
+    [(Random, 5, {"deviation": 100}), (Fixed, 2, {"shocks": 0.5, "count": 200})],
+)
+def test_default_errors_are_near_the_models_where_it_holds(term, years, settings):
+    data = counties(years, 3, **settings)
+    robust, model = (on_panel(data, term("id"), se=se) for se in ("robust", "model"))
+    np.testing.assert_allclose(robust.coef_se[:, 1], model.coef_se[:, 1], rtol=0.25)
+
+
+def test_the_mean_of_random_levels_has_the_error_of_the_levels_and_of_the_years():
+    fit = on_panel(counties(30, 5, shocks=0.3), Random("id"))
+    expected = np.sqrt(1 / 60 + 0.3**2 / 30 + 1 / 1800)
+    assert fit.coef_se[:, 0].mean().item() == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize(("group", "deviation"), [("id", 3.0), (["id", "year"], 1.0)], ids=str)
+def test_counts_keep_the_variance_of_their_random_effects(group, deviation):
+    rng, data = np.random.default_rng(1), counties(4, 3, deviation=deviation, count=100)
+    eta = data.eta if group == "id" else data.z / 2 + designs.normal(rng, **data.z.sizes)
+    fit = on_panel(
+        data.assign(y=eta.copy(data=rng.poisson(np.exp(eta)))), Random(group), family="poisson"
+    )
+    assert fit.random_sd.mean().item() == pytest.approx(deviation, rel=0.2)
+    np.testing.assert_allclose(fit.coef[:, 1], 0.5, atol=0.2)
+
+
+def test_a_logit_with_few_samples_for_each_fixed_effect_is_warned_of():
+    data = counties(4)
+    with pytest.warns(UserWarning, match="inflates all coefficients.*Use Random"):
+        on_panel(data.assign(y=data.y > 0), Fixed("id"), family="binomial")
+
+
+def test_fits_with_other_levels_cannot_be_used_as_one():
+    data = panel()
+    fits = [gaussian(data.assign(a=data.a + first), [Fixed("a")]) for first in (0, 0, 100)]
+    assert xr.concat(fits[:2], "copy", data_vars="all").fda.effect("a").effect.shape == (2, 12)
+    with pytest.raises(ValueError, match="different grids, kernels or levels"):
+        xr.concat(fits[1:], "copy", data_vars="all").fda.effect("a")

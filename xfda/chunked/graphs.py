@@ -17,8 +17,8 @@ from dask.callbacks import Callback
 
 from xfda.chunked.progress import Progress
 from xfda.chunked.rechunking import Chunks
-from xfda.chunked.table import Layout, Piece, Sizes, Table, merged
-from xfda.chunked.threads import single_threaded_blas
+from xfda.chunked.table import Layout, Piece, Sizes, Table, merged, runs
+from xfda.chunked.threads import n_threads, single_threaded_blas
 from xfda.numerics.blocks import Array
 
 FAN_IN = 4
@@ -75,9 +75,16 @@ def _merge_boxes(boxes: Array) -> Array:
     return _boxed(merged(iter(boxes.flat)), boxes.ndim)
 
 
-def merge_all(boxes: da.Array, progress: Progress) -> Any:
-    """Merge an object array of statistics as a tree, always in the same order."""
-    while boxes.size > PARTIAL_RESULTS:
+def merge_all(boxes: da.Array, progress: Progress, *, bulky: bool = False) -> Any:
+    """Merge an object array of statistics as a tree, always in the same order.
+
+    A tree holds dozens at once, so one machine adds `bulky` ones to a total, a few at a time.
+    """
+    if bulky and dask.config.get("scheduler", None) != "dask.distributed":
+        flat = boxes.ravel()
+        batches = (flat[own].compute() for own in runs(flat.size, 2 * n_threads()))
+        return merged(each for batch in batches for each in batch)
+    while boxes.size > (1 if bulky else PARTIAL_RESULTS):
         boxes = boxes.rechunk({int(np.argmax(boxes.shape)): FAN_IN}, method="tasks")
         meta = np.empty((0,) * boxes.ndim, dtype=object)
         boxes = boxes.map_blocks(_merge_boxes, chunks=(1,) * boxes.ndim, meta=meta)

@@ -230,7 +230,7 @@ class _Streamed:
             from xfda.chunked import graphs
 
             boxes = graphs.over_pieces(table, self.arrays, task, list(table.samples))
-            return graphs.merge_all(boxes, self.progress)
+            return graphs.merge_all(boxes, self.progress, bulky=table.summed > TASK_VALUES)
         regions = tiles(table.samples, task_values(table.n_samples * table.width) // table.width)
         return merged(run_threaded(lambda region: task(table.read(region)), regions, self.progress))
 

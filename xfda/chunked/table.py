@@ -54,13 +54,14 @@ class Table:
     """Fields over cell dims and sample dims. A field is broadcast along those that it lacks.
 
     `derived` is the number of values that the numerics add to each sample, which a block must
-    leave room for.
+    leave room for. `summed` is the number in a pass's sums, where that grows with the data.
     """
 
     fields: tuple[Field, ...]
     cells: Sizes
     samples: Sizes
     derived: int = 0
+    summed: int = 0
 
     @property
     def sizes(self) -> dict[Hashable, int]:
@@ -105,7 +106,9 @@ class Table:
             return {d: len(range(n)[region.get(d, slice(None))]) for d, n in sizes.items()}
 
         fields = tuple(replace(f, variable=_cut(f.variable, region)) for f in self.fields)
-        return Table(fields, narrowed(self.cells), narrowed(self.samples), self.derived)
+        return replace(
+            self, fields=fields, cells=narrowed(self.cells), samples=narrowed(self.samples)
+        )
 
     def read(self, region: Region) -> "Piece":
         """Read a region. Slicing comes first, so that a file is never read whole."""

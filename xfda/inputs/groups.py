@@ -1,6 +1,7 @@
 """Declaring effects for the levels of a group, and what the labels say of the design."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import compress
@@ -61,6 +62,7 @@ class Grouping(Declaration):
             name=":".join(variable.source for variable in variables[:count]),
             inputs=tuple(variable.name for variable in variables),
             random=self.RANDOM,
+            digest=np.array([zlib.crc32(repr([v.levels for v in variables]).encode())]),
             counts=tuple(len(variable.levels or ()) for variable in variables[:count]),
         )
 
@@ -82,6 +84,7 @@ def resolved_with_levels(
     _check(groups)
     clusters = {each.role: each.variable for each in frame.table.fields}
     levels = [_of_codes(frame, term, term.levels) for term in groups.terms]
+    _check_variances(groups, levels, frame.table.n_samples, request.options.get("family"))
     crossed: list[tuple[bool, ...]] = []
     while (role := f"cluster_{len(crossed)}") in clusters:
         crossed.append(tuple(spans(own, clusters[role]) for own in levels))
@@ -139,3 +142,25 @@ def _check(groups: Groups) -> None:
             f"{len(groups.others):,}, and the limit is {MAX_OTHERS:,}. The largest term may have "
             "any number. Leave out a factor that another one contains, or merge levels."
         )
+
+
+def _check_variances(
+    groups: Groups, levels: Sequence[xr.Variable], n_samples: int, family: str | None
+) -> None:
+    """Refuse a random term whose variance no data could tell."""
+    for number in groups.random:
+        term, cause = groups.terms[number], None
+        holding = [i for i in groups.fixed if not spans(levels[i], levels[number])]
+        if term.n_levels < 2:
+            cause = "it has one level"
+        elif holding and not term.slopes:
+            cause = f"{groups.terms[holding[0]].formula()} absorbs it"
+        elif (
+            family == "gaussian"
+            and np.unique(levels[number]).size == levels[number].size == n_samples
+        ):
+            cause = "each level has one sample, which makes it the noise"
+        if cause:
+            raise ValueError(
+                f"{term.formula()} has no variance to estimate: {cause}. Leave it out."
+            )

@@ -34,9 +34,13 @@ from xfda.numerics.terms.functional import Functional
 from xfda.results.format import Contents
 from xfda.results.labels import Along, Entry
 from xfda.results.summary import penalty_used, typical
+from xfda.warning import warn
 
 Penalty = float | Literal["reml", "gcv", "loo"] | xr.DataArray
 FamilyName = Literal["gaussian", "binomial", "poisson", "gamma"]
+
+FEW_EACH = 10
+"""Below this many samples for each fixed effect, a logit's incidental-parameter bias passes 10%."""
 
 
 def plafm(
@@ -253,7 +257,14 @@ class Additive(Regression):
     def solved(cls, table: Table, model: AdditiveModel, *, lazy: bool) -> dict[str, Any]:
         if isinstance(model, PooledModel):
             return pooling.solve_pools(table, model, lazy)
-        return super().solved(table, model, lazy=lazy)
+        found = super().solved(table, model, lazy=lazy)
+        binary = model.family.known_dispersion(model.has_trials) and model.design.groups.fixed
+        if binary and found["n_obs"].sum() < FEW_EACH * found["n_absorbed"].sum():
+            warn(
+                f"There are fewer than {FEW_EACH} binary responses for each fixed effect, which "
+                "inflates all coefficients: by about 1/(T − 1) with T for each. Use Random."
+            )
+        return found
 
     @classmethod
     def prepared(

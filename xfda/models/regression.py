@@ -106,7 +106,8 @@ class Regression(ABC):
         }
         contents = cls.contents(formula, model, options)
         check_names(frame, contents)
-        table = replace(frame.table, derived=model.design.n_derived)
+        summed = model.design.groups.size * (model.design.n_columns + frame.table.width)
+        table = replace(frame.table, derived=model.design.n_derived, summed=summed)
         arrays = cls.solved(table, model, lazy=not compute)
         if compute:
             design = model.design
@@ -283,6 +284,10 @@ class Regression(ABC):
 
     def function_number(self, name: str | None) -> int:
         """The same for a term that has an effect."""
+        if name in self.groups:
+            raise ValueError(
+                f"{name!r} has levels, not a curve: plot effect({name!r}).effect itself."
+            )
         if not self.functions or (self.response.grid and name in self.curves):
             raise ValueError(
                 f"A {self.fit.model} fit is linear and has no effect surface. Use slope()."

@@ -116,6 +116,11 @@ class Moments:
         if _is_root(self.scatter) and _is_root(other.scatter):
             rows = [self.scatter, other.scatter, between[..., None, :]]
             scatter = _shortest(np.concatenate(rows, axis=-2))
+        elif _is_root(other.scatter):
+            # As the folds of a block are. One product then serves the step between the means too.
+            rows = [other.scatter, between[..., None, :]]
+            scatter = (joined := np.concatenate(rows, axis=-2)).mT @ joined
+            scatter += self.scatter
         else:
             scatter = self.cross + other.cross
             scatter += between[..., :, None] * between[..., None, :]

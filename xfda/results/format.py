@@ -238,8 +238,8 @@ class Fit:
         values = values.reshape(-1, *values.shape[values.ndim - len(self._dims[name]) :])
         if len(values) > 1 and not np.allclose(values, values[0], rtol=1e-9, atol=1e-12):
             raise ValueError(
-                f"The fits combined here differ in {name!r}, so they were made on different grids "
-                "or kernels. Use each on its own."
+                f"The fits combined here differ in {name!r}, so they were made on different grids, "
+                "kernels or levels. Use each on its own."
             )
         return values[0]
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.additive.levels import RandomParts, whitened_dummies, with_levels
+from xfda.numerics.additive.levels import RandomParts, whitened_dummies
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Mapped, Samples
 from xfda.numerics.engine.coefficients import (
@@ -19,7 +19,7 @@ from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.solver import Problem
-from xfda.numerics.groups.absorbed import Leverage
+from xfda.numerics.groups.absorbed import Absorbed, Leverage
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
@@ -43,6 +43,8 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     """`reported` (cells, terms, coefficients) gives `coef`."""
     solution, design, training = fit.plausible, fit.training.design, fit.training
     assert training.coefficients is not None
+    if fit.levels is not None:
+        fit = replace(fit, levels=fit.levels.for_errors(dependence))
     problem, df = solution.spectrum.problem, np.maximum(fit.df_residual, 1e-3)
     whitening, directions = Whitening.of(solution), _test_directions(design, problem)
     basis, tested = whitening.basis, problem.features @ directions
@@ -62,8 +64,9 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     if fit.levels is not None and design.groups.random:
         parts = RandomParts.of(fit.levels, columns, design.n_fixed, fit.unit)
         if dependence.robust:
-            # The rows are whitened for the largest term. The others count as their priors say.
-            others = np.not_equal(design.groups.random, design.groups.largest)
+            # Terms that the rows are not whitened for count as their priors say.
+            whitened = design.groups.largest if fit.levels.cells[0].whitens else -1
+            others = np.not_equal(design.groups.random, whitened)
             meat = meat + fit.dispersion[:, None, None] * parts.meats[:, others].sum(1)
         limit = parts.df_of(contrasts, df)
         each_df = np.minimum(each_df, limit)
@@ -114,47 +117,63 @@ def _sandwich(
     size: int,
 ) -> Variance:
     """For `columns`, of which the first `size` are the fit's own."""
-    training, groups, levels = fit.training, fit.training.design.groups, fit.levels
+    training, groups = fit.training, fit.training.design.groups
     assert training.coefficients is not None
     fits = [training.coefficients, training.whole(coefficients_of(fit.plausible))]
     columns = np.concatenate([columns, np.stack(fits, axis=2)], axis=2)
-    scores, df = (
-        partial(_scores, training, fit.unit, columns, size),
-        np.maximum(fit.df_residual, 1e-3),
-    )
-    if levels is None:
-        return sandwich(samples, Scoring(scores, contrasts, size), dependence, fit.dispersion, df)
-    dummies = whitened_dummies(levels, dependence)
-    if dummies is None:
-        leverage = Leverage.of(groups, [[own] for own in levels.cells])
-        working = partial(leverage.added, dependence.crossed, fit.unit)
-        samples, dummies = Mapped(samples, working), np.zeros((len(df), groups.size, 0))
-    added, dummies = size + np.arange(dummies.shape[2]), dummies * np.sqrt(fit.unit)[:, None, None]
-    constant = np.stack(
-        [own.whitened_constant() * training.design.intercept for own in levels.cells]
-    )
+    constant = dummies = None
+    if fit.levels is not None:
+        solved = [[own] for own in fit.levels.cells]
+        if groups.terms[groups.largest].random and not solved[0][0].whitens:
+            training = replace(training, absorbed=Absorbed.of(groups, solved, 1))
+        constant = (
+            np.stack([own.whitened_constant() for (own,) in solved]) * training.design.intercept
+        )
+        if (dummies := whitened_dummies(fit.levels, dependence, fit.unit)) is None:
+            leverage = Leverage.of(groups, solved)
+            samples = Mapped(samples, partial(leverage.added, dependence.crossed, fit.unit))
+    added = size + np.arange(0 if dummies is None else dummies.shape[2])
     scoring = Scoring(
-        partial(with_levels, groups, scores, constant, dummies, size),
-        np.insert(contrasts, [size] * len(added), 0, axis=1),
+        _Scorer(training, fit.unit, columns, size, constant, dummies),
+        np.insert(contrasts, [size] * len(added), 0, axis=1) if len(added) else contrasts,
         size + len(added),
     )
-    found = sandwich(samples, scoring, dependence, fit.dispersion, df)
+    found = sandwich(
+        samples, scoring, dependence, fit.dispersion, np.maximum(fit.df_residual, 1e-3)
+    )
     return replace(found, meat=np.delete(np.delete(found.meat, added, 1), added, 2))
 
 
-def _scores(training: Training, unit: Array, columns: Array, size: int, block: Block) -> Scores:
+@dataclass(frozen=True)
+class _Scorer:
     """The first `size` columns give the leverage. The last two are the fit and the plausible fit.
 
-    The leverage is the plausible fit's. Where it is near 1, correcting any other fit's residual
-    would blow it up, so the residual passes from the one's to the other's as the leverage rises.
-    The fourth power kept tests at their level on lognormal curves with noise in proportion.
+    With levels, the `constant` has its own loadings on them, and any `dummies` come next.
     """
-    work = training.working(block)
-    roots, projected = np.sqrt(work.weights / unit[:, None]), project(work.rows, columns)
-    projected *= roots[..., None]
-    fitted, plausible = projected[..., -2], projected[..., -1]
-    fitted = fitted + squared_norm(projected[..., :size]) ** 4 * (plausible - fitted)
-    return Scores(projected[..., :-2], roots * work.rows[..., -1] - fitted, roots)
+
+    training: Training
+    unit: Array
+    columns: Array
+    size: int
+    constant: Array | None
+    dummies: Array | None
+
+    def __call__(self, block: Block) -> Scores:
+        work, size = self.training.working(block), self.size
+        roots = np.sqrt(work.weights / self.unit[:, None])
+        projected = project(work.rows, self.columns)
+        projected *= roots[..., None]
+        rows, fitted, plausible = projected[..., :-2], projected[..., -2], projected[..., -1]
+        if work.membership is not None and self.constant is not None:
+            rows[..., 0] *= 1 - work.membership.times(self.constant)
+        # The leverage is the plausible fit's. Where it is near 1, correcting any other fit's
+        # residual would blow it up, so the residual passes from the one's to the other's. The
+        # fourth power kept tests at their level on lognormal curves with noise in proportion.
+        fitted = fitted + squared_norm(rows[..., :size]) ** 4 * (plausible - fitted)
+        if work.membership is not None and self.dummies is not None:
+            own = work.membership.times(self.dummies) * roots[..., None]
+            rows = np.concatenate([rows[..., :size], own, rows[..., size:]], axis=-1)
+        return Scores(rows, roots * work.rows[..., -1] - fitted, roots)
 
 
 def _test_directions(design: Design, problem: Problem) -> Array:

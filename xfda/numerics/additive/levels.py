@@ -1,27 +1,25 @@
 """What effects for levels add to a scalar response's errors, and to its fit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
 from xfda.numerics.arrays import diagonal, ratio, squared_norm
-from xfda.numerics.blocks import Array, Block
+from xfda.numerics.blocks import Array
 from xfda.numerics.engine.absorbing import Levels
 from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.groups.absorbed import Solved
 from xfda.numerics.groups.effects import GroupEffects, recorded
-from xfda.numerics.groups.layout import Groups
 from xfda.numerics.inference.dependence import Dependence
-from xfda.numerics.inference.meat import LEVERAGE_VALUES, Scores
+from xfda.numerics.inference.meat import LEVERAGE_VALUES
 
 ROOM = 64
 """For a typical fit's own directions, beside those of the dummies."""
 
 
-def whitened_dummies(levels: Levels, dependence: Dependence) -> Array | None:
+def whitened_dummies(levels: Levels, dependence: Dependence, unit: Array) -> Array | None:
     """(cells, coefficients, r): D times these is orthonormal, and orthogonal to the constant.
 
     With them the sandwich corrects clusters that fixed effects span exactly as for dummies. Where
@@ -43,26 +41,7 @@ def whitened_dummies(levels: Levels, dependence: Dependence) -> Array | None:
             :, :rank
         ]
         out[groups.intercepts(0)] -= ratio(table.totals @ out, table.weight)
-    return found
-
-
-def with_levels(
-    groups: Groups,
-    scores: Callable[[Block], Scores],
-    constant: Array,
-    dummies: Array,
-    size: int,
-    block: Block,
-) -> Scores:
-    """With the levels taken out of the constant too, and the dummies after `size` columns."""
-    found, membership = scores(block), groups.membership(block)
-    found.rows[..., 0] *= 1 - membership.times(constant)
-    if not dummies.size:
-        return found
-    own = membership.times(dummies) * found.roots[..., None]
-    return replace(
-        found, rows=np.concatenate([found.rows[..., :size], own, found.rows[..., size:]], -1)
-    )
+    return found * np.sqrt(unit)[:, None, None]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from xfda.numerics.engine.solver import Solution
 from xfda.numerics.groups.absorbed import Problem, Solved, without_absorbed
 from xfda.numerics.groups.elimination import Factors
 from xfda.numerics.groups.variances import restricted_likelihood, starting_factors
+from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
 
 MAX_ROUNDS = 12
@@ -41,7 +42,7 @@ class Levels:
     ) -> "Levels":
         """Cells that are not `tuned` keep the variances from `before`.
 
-        `fit` tunes the penalised terms, given the moments that the levels leave.
+        `fit` tunes the penalised terms, given the levels and the columns' own moments.
         """
         assert step.levels is not None
         problems = [own for (own,) in Problem.each(design.groups, step.levels, len(unit))]
@@ -49,21 +50,26 @@ class Levels:
             before.cells[i].elimination.factors if before else starting_factors(own.table, unit[i])
             for i, own in enumerate(problems)
         ]
-        cells = list(map(Solved.of, problems, factors))
         moving = np.full(len(unit), bool(design.groups.random)) & (True if tuned is None else tuned)
         for _ in range(MAX_ROUNDS):
             if not moving.any():
                 break
-            levels = cls(tuple(cells))
-            solution = fit(levels, levels.left_of(step.moments))
+            solution = fit(cls(tuple(map(Solved.of, problems, factors))), step.moments)
             for i in np.flatnonzero(moving).tolist():
                 noise = None if dispersion is None else dispersion[i]
                 found = _variances(
                     design, step.moments, solution, i, problems[i], unit[i], noise, factors[i]
                 )
                 moving[i] = _change(factors[i], found, problems[i], unit[i]) > SETTLED
-                factors[i], cells[i] = found, Solved.of(problems[i], found)
-        return cls(tuple(cells))
+                factors[i] = found
+        return cls(tuple(map(Solved.of, problems, factors)))
+
+    def for_errors(self, dependence: Dependence) -> "Levels":
+        """Whitening mixes a level's samples, so it suits only clusters that hold levels whole."""
+        largest = self.cells[0].table.groups.largest
+        if not any(dependence.crossed[grouping][largest] for grouping in dependence.summed):
+            return self
+        return Levels([replace(own, whitens=False) for own in self.cells])
 
     def each(self, name: str) -> Array:
         return np.array([getattr(own, name) for own in self.cells])

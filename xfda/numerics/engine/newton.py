@@ -193,6 +193,8 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
     # The variances of random terms are results, so they are tuned until they have converged.
     settling, steps = (10 * CONVERGED, 2 * TUNING_STEPS) if random else (SETTLED, TUNING_STEPS)
     deadline = steps * ones
+    # Otherwise the variance of random effects and the dispersion can run off in turn.
+    least = family.least_dispersion if random else 1e-200
     dispersion, effect, done = ones, first.design_effect, np.zeros(len(count), bool)
     # The damping starts low enough to leave Newton's method its speed. As in Levenberg and
     # Marquardt's method, it rises after a step that did harm, and falls after one that did not.
@@ -207,13 +209,15 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
             doubt, kept = working.levels.variances(dispersion * unit), held | (path.halvings > 0)
             doubt[kept] = 0 if training.doubt is None else training.doubt[kept]
             training = replace(training, doubt=doubt)
-        working = WorkingProblem.read(working.samples, training, tuning, working)
+        working = WorkingProblem.read(
+            working.samples, training, tuning, working, dispersion if number else None
+        )
         step = working.step
         deviance, edf = step.deviance / unit, count - solution.df_residual
         if not tuning.known_dispersion:
             left = solution.df_residual - working.random_edf
             pearson = ratio(step.pearson * count, step.exposure * left, 1.0)
-            dispersion = np.where(done, dispersion, pearson + 1e-200)
+            dispersion = np.where(done, dispersion, np.maximum(pearson, least))
 
         overshot = path.overshot(deviance)
         retuned = ~held & ~overshot

@@ -150,6 +150,9 @@ class Training:
             name: (getattr(low, name) + 4 * getattr(local, name) + getattr(high, name)) / 6
             for name in ("deviance", "score", "curvature")
         }
+        if self.family.separable:
+            # Counts near zero have a mean that is far from the mean at the mode.
+            means["pearson"] = means["score"] ** 2 / means["curvature"]
         return replace(local, **means)
 
     def step(self, block: Block) -> Step:

@@ -66,21 +66,25 @@ class WorkingProblem:
         training: Training,
         tuning: "Tuning",
         before: "WorkingProblem | None" = None,
+        dispersion: Array | None = None,
     ) -> "WorkingProblem":
         """One pass, or with levels two: one for their sums, and one for what they leave."""
         step = samples.reduce(training.step)
         unit = ratio(step.weight, step.moments.count, 1.0)
         if not training.design.groups:
             return cls.of(samples, training, step, unit)
-        dispersion = np.ones(len(unit)) if tuning.known_dispersion else None
+        dispersion = np.ones(len(unit)) if tuning.known_dispersion else dispersion
 
         def fit(levels: Levels, moments: Moments) -> Solution:
-            working = cls.of(samples, training, replace(step, moments=moments), unit, levels)
-            return tuning.alone(working, dispersion)
+            left = replace(step, moments=levels.left_of(moments), levels=None)
+            working = cls.of(samples, training, left, unit, levels)
+            return tuning.alone(replace(working, levels=None), dispersion)
 
         tuned = None if training.controls is None else training.controls.tuning
         earlier = None if before is None else before.levels
         levels = Levels.of(training.design, step, unit, fit, dispersion, earlier, tuned)
+        # Its sums may be the largest arrays of the fit.
+        step = replace(step, levels=None)
         absorbed = Absorbed.of(training.design.groups, [[own] for own in levels.cells], 1)
         training = replace(training, absorbed=absorbed)
         return cls.absorbing(samples, training, unit, levels, step.description)

@@ -10,6 +10,7 @@ from xfda.numerics.families.protocol import Controls, Family, Forecast, Local, O
 
 class Binomial(Family):
     name, link, separable = "binomial", "logit", True
+    least_dispersion = 1.0
     domain = "0 or 1 or, with trials=, whole numbers of successes"
 
     def mean(self, eta: Array) -> Array:

@@ -12,6 +12,7 @@ LARGEST_ETA = 200.0
 
 class Poisson(Family):
     name, link, separable = "poisson", "log", True
+    least_dispersion = 1.0
     domain = "counts of 0 or more"
 
     def mean(self, eta: Array) -> Array:

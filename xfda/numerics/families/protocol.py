@@ -117,6 +117,8 @@ class Family(ABC):
     adapts = False
     """Whether its `Loss` changes between steps."""
     needs_bulk = False
+    least_dispersion = 1e-200
+    """That of its plain distribution, if it has one."""
     separable = False
     """Whether responses at the edge of their range can send a coefficient to infinity."""
 

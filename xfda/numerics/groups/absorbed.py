@@ -45,8 +45,14 @@ class Problem:
     def of(cls, table: Table, sums: Array) -> "Problem":
         """This centres the sums in place."""
         mean = ratio(sums[table.groups.intercepts(0)].sum(0), table.weight)
-        sums -= np.outer(table.totals, mean)
-        return cls(table, sums, mean)
+        return cls(table, _less_outer(sums, table.totals, mean), mean)
+
+
+def _less_outer(matrix: Array, left: Array, right: Array) -> Array:
+    """In place, and without a temporary of its size."""
+    for start in range(0, len(left), 4096):
+        matrix[start : start + 4096] -= np.outer(left[start : start + 4096], right)
+    return matrix
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ class Solved:
         S and Γ for the columns less that mean.
     constant
         Γ for the constant. Fixed terms leave that to the model's intercept, so then it is 0.
+    whitens
+        Whether rows are whitened for the largest term, as they can be if it is random.
     """
 
     elimination: Elimination
@@ -70,6 +78,7 @@ class Solved:
     sums: Array
     loadings: Array
     constant: Array
+    whitens: bool
 
     @classmethod
     def of(cls, problem: Problem, factors: Factors) -> "Solved":
@@ -80,7 +89,7 @@ class Solved:
             constant = elimination.solve(table.totals[:, None])[:, 0]
             weight -= float(table.totals @ constant)
             shift = ratio(-constant @ sums, weight)
-            sums, mean = sums - np.outer(table.totals, shift), mean + shift
+            sums, mean = _less_outer(sums.copy(), table.totals, shift), mean + shift
         loadings = elimination.solve(sums)
         # Fixed terms can trade a constant. All but the first get a mean of zero.
         groups = table.groups
@@ -89,7 +98,7 @@ class Solved:
             level = ratio(table.totals[place] @ loadings[place], weight)
             loadings[groups.intercepts(number)] -= level
             loadings[groups.intercepts(groups.fixed[0])] += level
-        return cls(elimination, weight, mean, sums, loadings, constant)
+        return cls(elimination, weight, mean, sums, loadings, constant, elimination.largest.random)
 
     @property
     def table(self) -> Table:
@@ -112,14 +121,14 @@ class Solved:
 
     def whitening(self) -> Array:
         """Γ such that R − DΓ has the cross-products of the columns under the model, but for the
-        `prior_rows` of any random terms that are not the largest."""
-        if not self.elimination.largest.random:
+        `prior_rows` of any random terms that it is not whitened for."""
+        if not self.whitens:
             return self.loadings
         return self.elimination.solve(self.sums, whitening=True)
 
     def whitened_constant(self) -> Array:
         """The same for the constant."""
-        if not self.constant.any():
+        if not (self.whitens and self.constant.any()):
             return self.constant
         return self.elimination.solve(self.table.totals[:, None], whitening=True)[:, 0]
 
@@ -195,6 +204,7 @@ class Leverage:
     variances: Array
     directions: Array
     shared: Array
+    whitened: bool
 
     @classmethod
     def of(cls, groups: Groups, solved: Sequence[Sequence[Solved]]) -> "Leverage":
@@ -202,7 +212,11 @@ class Leverage:
         kept = groups.size * rank * max(map(len, solved)) <= LEVERAGE_VALUES
 
         def directions(own: Solved) -> Array:
-            found = own.elimination.other_directions() if kept else np.zeros((groups.size, 0))
+            found = (
+                own.elimination.other_directions(own.whitens)
+                if kept
+                else np.zeros((groups.size, 0))
+            )
             return np.pad(found, ((0, 0), (0, rank * kept - found.shape[1])))
 
         def shared(own: Solved) -> Array:
@@ -214,17 +228,19 @@ class Leverage:
             by_point(solved, [list(map(each, cell)) for cell in solved])
             for each in (Solved.variances, directions, shared)
         )
-        return cls(groups, variances.swapaxes(1, 2), spans.swapaxes(1, 2), rest)
+        return cls(
+            groups, variances.swapaxes(1, 2), spans.swapaxes(1, 2), rest, solved[0][0].whitens
+        )
 
     def added(self, crossed: Sequence[Sequence[bool]], unit: Array, block: Block) -> Block:
         """With "absorbed", as `Scoring` reads it. The sandwich's weights are relative to `unit`.
 
         Within clusters, a nested term has no leverage that counts (Pustejovsky and Tipton 2018),
-        and the largest term has none if random, since the rows are whitened for it.
+        and the largest term has none if the rows are whitened for it.
         """
         groups, membership = self.groups, self.groups.membership(block)
         each = [membership.within_levels(self.variances, own) for own in groups.entries]
-        each[groups.largest] *= not groups.terms[groups.largest].random
+        each[groups.largest] *= not self.whitened
         alone = each[groups.largest] + squared_norm(membership.times(self.directions))
         found = [np.tensordot(np.array(own, float), each, 1) for own in crossed]
         leverage = np.stack([*found, alone + self.shared[:, None]], axis=-1).clip(0)

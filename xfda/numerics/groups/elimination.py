@@ -170,9 +170,9 @@ class Elimination:
         left = self.root.T @ left
         return own.T @ by_level(self.largest.inverse, own) + left.T @ left
 
-    def other_directions(self) -> Array:
+    def other_directions(self, whitening: bool) -> Array:
         """(coefficients, r): D times these has the leverage of all but the largest term."""
-        return self._joined(np.zeros(()), self.root, True)
+        return self._joined(np.zeros(()), self.root, whitening)
 
     def _split(self, sums: Array) -> tuple[Array, Array]:
         groups = self.table.groups
@@ -183,12 +183,12 @@ class Elimination:
 
     def _joined(self, own: Array, others: Array, whitening: bool) -> Array:
         groups, blocks = self.table.groups, self.largest
+        matrix = blocks.whitener if whitening else blocks.inverse
+        if own.ndim and not len(others):
+            return by_level(matrix, own)
         found = np.empty((groups.size, others.shape[1]))
-        own = own - self.table.coupling @ others if len(others) or not own.ndim else own
         found[groups.others] = others
-        found[groups.places[groups.largest]] = by_level(
-            blocks.whitener if whitening else blocks.inverse, own
-        )
+        found[groups.places[groups.largest]] = by_level(matrix, own - self.table.coupling @ others)
         return found
 
 

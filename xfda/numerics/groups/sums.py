@@ -28,6 +28,8 @@ class Keyed:
         return Keyed((keys,), (self._added([keys.searchsorted(k) for k in self.keys], len(keys)),))
 
     def dense(self, size: int) -> Array:
+        if len(self.keys) == 1 and len(self.keys[0]) == size:
+            return self.sums[0]
         return self._added(list(self.keys), size)
 
     def _added(self, places: list[Array], size: int) -> Array:

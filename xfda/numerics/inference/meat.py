@@ -21,6 +21,10 @@ from xfda.numerics.inference.dependence import Dependence
 SATURATED = 1 - 1e-6
 """From this leverage up a residual is rounding error, and the direction is fitted exactly."""
 
+NEARLY_SATURATED = 0.9
+"""The same beside absorbed effects that span the clusters. Leverage is then only approximate, and
+correcting for a value near 1 would blow up its error."""
+
 LEVERAGE_VALUES = 2**22
 """The most entries in all the clusters' leverage matrices together (34 MB). Columns that do not
 fit get the mean correction, which is slight with that many clusters."""
@@ -164,18 +168,25 @@ class Scoring:
     summarise: Callable[..., Products] | None = None
     subsample: bool = True
     keep: bool = False
+    saturated: float = SATURATED
 
     def sums(self, dependence: Dependence, block: Block) -> Meats:
         scores = self.scores(block)
         if dependence.places is not None:
             _check_room(scores, len(dependence.places))
         clustered = tuple(
-            self._by_cluster(scores.beside_levels(block, i), *dependence.clusters(block, i), count)
+            self._within(dependence, block, i)._by_cluster(
+                scores.beside_levels(block, i), *dependence.clusters(block, i), count
+            )
             for i, count in dependence.summed.items()
         )
         if not dependence.by_sample:
             return Meats(clustered, None)
         return Meats(clustered, self._by_sample(scores.beside_levels(block, -1), block))
+
+    def _within(self, dependence: Dependence, block: Block, grouping: int) -> "Scoring":
+        approximate = "absorbed" in block.named and any(dependence.crossed[grouping])
+        return replace(self, saturated=NEARLY_SATURATED) if approximate else self
 
     def _by_sample(self, scores: Scores, block: Block) -> Meat:
         rows, unseen, own = scores.rows, np.zeros(()), Products()
@@ -249,11 +260,11 @@ class Scoring:
         products = products.reshape(*products.shape[:-1], width, width)
         leverage, rest = products[..., :size, :size], scores[..., size:]
         corrected, factor, projectors = _corrected(
-            leverage, scores[..., :size], bool(others) or not whole
+            leverage, scores[..., :size], bool(others) or not whole, self.saturated
         )
         if spare and whole:
             # Leaving a cluster out moves the fit by (I − B)⁻¹ s, and its residuals with it.
-            move = _corrected(leverage, corrected, False)[0]
+            move = _corrected(leverage, corrected, False, self.saturated)[0]
             rest = rest + np.matvec(products[..., size:, :size], move)
         elif spare:
             rest = rest * factor
@@ -315,7 +326,7 @@ def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
 
 
 def _corrected(
-    leverage: Array, scores: Array, with_mean: bool
+    leverage: Array, scores: Array, with_mean: bool, saturated: float
 ) -> tuple[Array, Array, Array | None]:
     """(I − B)^(−1/2) s; on request that factor at B's mean eigenvalue; any projectors on B = 1."""
     squares = np.einsum("...ij,...ij->...", leverage, leverage)
@@ -330,7 +341,7 @@ def _corrected(
     projectors = None
     if large.any():
         values, vectors = np.linalg.eigh(leverage[large])
-        seen = values < SATURATED
+        seen = values < saturated
         roots = np.zeros(leverage.shape)
         roots[large] = (vectors * ratio(seen, np.sqrt(np.abs(1 - values)))[:, None]) @ vectors.mT
         corrected = np.where(large[..., None], np.matvec(roots, scores), corrected)

@@ -88,6 +88,9 @@ def sandwich(
     if dependence.declared:
         return _two_way(ways, last, scoring.contrasts)
     weights = [_evidence(way, last, scoring.contrasts) for way in ways]
+    for way, weight, leaky in zip(ways, weights, dependence.leaky, strict=False):
+        # Effects for the units of a short panel make its periods mirror each other.
+        weight[leaky & (_n_levels(way) < FEW_LEVELS)] = 0
     replacing = [w * (_n_levels(way) >= FEW_LEVELS) for w, way in zip(weights, ways, strict=True)]
     return _mixed([*ways, last], [*weights, 1 - np.sum(replacing, axis=0)], scoring.contrasts)
 

@@ -19,12 +19,15 @@ class GroupTerm(Term):
     ----------
     counts
         The number of levels of each category.
+    digest
+        A checksum of their labels. It shows when fits with other labels are concatenated.
     combinations
         Of several categories, the ascending `keys` of the combinations that are its levels.
     """
 
     random: bool
     counts: tuple[int, ...]
+    digest: Array
     combinations: Array | None = None
 
     @property
