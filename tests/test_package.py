@@ -93,6 +93,7 @@ def test_the_tour_runs(scratch):
     ("name", "printed"),
     [
         ("quickstart", "Error of the reopened fit"),
+        ("soybean_heat", "Two degrees more"),
         ("spectroscopy", "five-fold error"),
         ("concurrent_bands", "temperature matters at hours"),
         ("crop_yield_map", "too few samples"),

@@ -174,7 +174,7 @@ def family_tables(replicates, sizes):
     settings = [(name, n) for name in names for n in (2 * sizes[0], sizes[-1])]
     print_table(
         ["Family", "n", "θ₁", "θ₂"],
-        ([*s, *pooled(family_coverage, *s, replicates=3 * replicates // 2)] for s in settings),
+        ([*s, *pooled(family_coverage, *s, replicates=replicates)] for s in settings),
     )
 
 
@@ -229,7 +229,7 @@ def concurrent_tables(replicates, sizes):
 
 def main(quick):
     for tables in (additive_tables, curve_test_tables, family_tables, concurrent_tables):
-        tables(*((2, (30, 60)) if quick else (2000, (100, 1000))))
+        tables(*((2, (30, 60)) if quick else (1000, (100, 1000))))
 
 
 if __name__ == "__main__":

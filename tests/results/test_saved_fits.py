@@ -17,6 +17,7 @@ import xarray as xr
 from tests.factories import additive, assert_same, concurrent, curves
 from xfda.kernels import Gaussian, Linear
 from xfda.results.format import FORMAT
+from xfda.terms import Fixed, Random, Smooth
 
 matplotlib.use("Agg")
 
@@ -140,8 +141,35 @@ FITS = {
         "masked",
         lambda d: on_curves(d, covariates="z", lam=0.1, se="model"),
     ),
+    "plfm_terms": (
+        "single",
+        lambda d: linear(
+            d,
+            covariates=[Smooth("z", n_basis=8), Smooth("w", df=3)],
+            by="exposure",
+            grid_weights="sum",
+        ),
+    ),
+    "plfm_groups": (
+        "single",
+        lambda d: linear(d, covariates=[Random("subject", slope="z"), Fixed(["group", "flag"])]),
+    ),
+    "plfm_pooled": ("data", lambda d: linear(d, pool="lat")),
+    "concurrent_ridge_fixed": (
+        "single",
+        lambda d: d.fda.concurrent_ridge(
+            "u", ["x", Fixed("subject")], dim="t", cluster=["subject", "trials"]
+        ),
+    ),
+    "function_on_function_fixed": ("single", lambda d: on_curves(d, covariates=Fixed("group"))),
     "fpca": ("data", lambda d: d.fda.fpca("x", "t", sample_dims="sample", n_components=3)),
     "fpca_pace": ("sparse", lambda d: d.fda.fpca("u", "t", n_components=2, method="pace")),
+}
+OTHER_TERMS = {
+    "plfm_terms": ["z", "w"],
+    "plfm_groups": ["subject", "group:flag"],
+    "concurrent_ridge_fixed": ["subject"],
+    "function_on_function_fixed": ["group"],
 }
 
 
@@ -195,7 +223,10 @@ def results(name, fit, data):
     bands = {"pointwise": False, "simultaneous": True}
     for band, flag in bands.items():
         yield f"confint coef {band}", fda.confint(simultaneous=flag)
-    for curve in ["x"] if name.startswith("concurrent") else fit.curve_term.values.tolist():
+    curves = ["x"] if name.startswith("concurrent") else fit.curve_term.values.tolist()
+    for term in OTHER_TERMS.get(name, ()):
+        yield f"effect {term}", fda.effect(term)
+    for curve in (each for each in curves if each not in OTHER_TERMS.get(name, ())):
         yield f"slope {curve}", fda.slope(curve)
         if is_additive:
             yield f"effect {curve}", fda.effect(curve, values=[-9, -1, 0, 0.7, 2, 10])

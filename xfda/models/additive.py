@@ -81,7 +81,7 @@ def plafm(
         One or several curves, each on its own grid.
     covariates
         Numeric, boolean or categorical scalars Z, or names of coordinates. They are not penalised.
-        Also `xfda.terms`, such as ``Smooth("rain")``.
+        Also `xfda.terms`: ``Smooth("rain")``, ``Fixed("county")`` or ``Random("subject")``.
     dim
         The curves' grid dim; by default the one that the response lacks.
     sample_dims

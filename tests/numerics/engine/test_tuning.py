@@ -97,9 +97,13 @@ def test_shares_minimise_the_held_out_error_with_its_handicap(seed):
     rng = np.random.default_rng(seed)
     residuals = rng.normal(size=30) + rng.normal(size=(3, 30)) * rng.uniform(0.1, 1.5, (3, 1))
 
+    tuned = rng.uniform(0, 2, 3)
+
     def score(share):
-        return ((share @ residuals) ** 2).sum() / 1.5 + HANDICAP * share[1:].sum()
+        return ((share @ residuals) ** 2).sum() / 1.5 + HANDICAP * (share[1:].sum() + share @ tuned)
 
     whole = {"type": "eq", "fun": lambda share: share.sum() - 1}
     best = optimize.minimize(score, [1 / 3] * 3, bounds=[(0, 1)] * 3, constraints=whole, tol=1e-10)
-    np.testing.assert_allclose(shares(residuals[None], 1.5 * ONE)[0], best.x, atol=1e-3)
+    np.testing.assert_allclose(
+        shares(residuals[None], 1.5 * ONE, tuned[None])[0], best.x, atol=1e-3
+    )

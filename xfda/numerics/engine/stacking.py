@@ -12,19 +12,20 @@ HANDICAP = 2.0
 The first fit then keeps all the weight unless the data speaks against it."""
 
 
-def shares(residuals: Array, variance: Array) -> Array:
-    """(cells, fits), none negative and of sum 1, from (cells, fits, n) held-out residuals."""
+def shares(residuals: Array, variance: Array, tuned: Array) -> Array:
+    """(cells, fits), none negative and of sum 1, from (cells, fits, n) held-out residuals.
+
+    Those flatter a fit by what was `tuned` on all samples: (cells, fits) numbers of parameters.
+    """
     products = ratio(residuals @ residuals.mT, variance[:, None, None])
     cells, size, _ = products.shape
     # The ridge settles ties between fits that are the same.
     diagonal(products)[...] += 1e-9 * (diagonal(products) + 1)
-    cost = HANDICAP * (np.arange(size) > 0)
+    cost = HANDICAP * ((np.arange(size) > 0) + tuned)
     best, lowest = np.zeros((cells, size)), np.full(cells, np.inf)
     # With so few fits, trying each subset solves all cells at once.
     for subset in (list(s) for k in range(size) for s in combinations(range(size), k + 1)):
-        right = np.broadcast_to(
-            np.c_[np.ones(len(subset)), cost[subset] / 2], (cells, len(subset), 2)
-        )
+        right = np.stack([np.ones((cells, len(subset))), cost[:, subset] / 2], axis=-1)
         even, offset = np.moveaxis(np.linalg.solve(products[:, subset][..., subset], right), -1, 0)
         trial = np.zeros((cells, size))
         trial[:, subset] = even * ((1 + offset.sum(-1)) / even.sum(-1))[:, None] - offset

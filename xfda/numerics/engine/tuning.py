@@ -339,7 +339,7 @@ class Tuning:
         residuals = np.stack([holdout.residuals(fit.spectrum, fit.penalty) for fit in fits], axis=1)
         if noise is None:
             noise = ratio(squared_norm(residuals).min(-1), working.step.moments.count)
-        share = shares(residuals, noise).T
+        share = shares(residuals, noise, np.stack([self._bends(working, f) for f in fits], 1)).T
         if not share[1:].any():
             return Tuned.of(fits[0], effect)
 
@@ -358,6 +358,17 @@ class Tuning:
             effect,
             Rivals(added * most[:, None], (1 - share[0]) * most, noise / working.precision),
         )
+
+    def _bends(self, working: WorkingProblem, fit: Solution) -> Array:
+        """How many weights of nonlinear candidates the fit has put to use: at most one for each of
+        the degrees of freedom that they take. A single outlier can win them a weight."""
+        spectrum, curved = fit.spectrum, self.candidates.kernel & ~self.candidates.linear
+        if not spectrum.weights[:, curved].any():
+            return np.zeros(len(fit.penalty))
+        rows = spectrum.vectors.mT @ spectrum.problem.features
+        own = np.vecdot(working.training.design.prior.times(rows, spectrum.weights * curved), rows)
+        edf = (own / (spectrum.values + fit.penalty[:, None])).sum(-1)
+        return np.minimum(edf, curved.sum())
 
     def under(self, working: WorkingProblem, weights: Array) -> Solution:
         """The fit under these prior variances, relative to the noise."""
