@@ -237,7 +237,7 @@ class Additive(Regression):
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
-    carried_variance = staticmethod(prediction.carried_variance)
+    variance_of_rows = staticmethod(prediction.variance_of_rows)
 
     @classmethod
     def model_of(
@@ -343,8 +343,8 @@ class Additive(Regression):
         kernels = [str(term.kernel or "linear + Gaussian, tuned") for term in curves]
         facts |= {"kernel": "; ".join(dict.fromkeys(kernels)), "lam": penalty_used(self.fit)}
         if pool := self.fit.options.get("pool"):
-            spread = typical(self.fit, "departure_sd")
-            facts["pooled"] = f"along {', '.join(pool)}; departures' sd {spread}"
+            size = typical(self.fit, "departure_sd")
+            facts["pooled"] = f"along {', '.join(pool)}; departures' sd {size}"
         shown = ["sigma" if family.least_squares else "dispersion", "r2"] * (self.levels is None)
         return facts | {name: typical(self.fit, name) for name in ("edf", *shown)}
 

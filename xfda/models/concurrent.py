@@ -122,7 +122,7 @@ class Concurrent(Regression):
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
     evaluate = staticmethod(prediction.evaluate)
-    carried_variance = staticmethod(prediction.carried_variance)
+    variance_of_rows = staticmethod(prediction.variance_of_rows)
 
     @classmethod
     def model_of(

@@ -35,7 +35,7 @@ def level_effects(model: Regression, number: int, interval: Interval | None) -> 
     variance = record.groups.variances[:, place][:, rows, ..., rows % term.width].swapaxes(0, 1)
     for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
         own = select(record, slice(cell, cell + 1))
-        variance[cell] += model.carried_variance(model.model, own, own.groups.loadings[:, place])[0]
+        variance[cell] += model.variance_of_rows(model.model, own, own.groups.loadings[:, place])[0]
     error = np.sqrt(variance) + 0 * estimate
     arrays = {"effect": estimate, "effect_se": error}
     if interval is not None:

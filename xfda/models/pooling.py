@@ -14,7 +14,7 @@ from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.pooling.fitting import COMMON_COVARIANCE, CellFits, PooledModel
-from xfda.numerics.pooling.survey import Survey, Surveying
+from xfda.numerics.pooling.measuring import MeasuredPool, Measuring
 from xfda.numerics.pooling.variances import pilot_cells
 from xfda.numerics.status import Status
 
@@ -56,7 +56,7 @@ def prepared(frame: Frame, model: PooledModel, *, ranges: bool) -> tuple[Frame, 
         table = table.with_fields(*fields)
         shocks = replace(shocks, n_clusters=(min(table.n_samples, MOST_SHOCKS),))
     frame, model = replace(frame, table=table), replace(model, shocks=shocks)
-    wholes = [_survey(each, model).whole for each in _pools(table, model)] if ranges else []
+    wholes = [_measured(each, model).whole for each in _pools(table, model)] if ranges else []
     spans = [[np.ptp(extent.limits) for extent in whole.extents] for whole in wholes if whole]
     return frame, model.covering(np.array(spans), None) if spans else model
 
@@ -99,9 +99,9 @@ def _pools(table: Table, model: PooledModel) -> list[Table]:
     ]
 
 
-def _survey(table: Table, model: PooledModel) -> Survey:
-    found = solve_cells(table, Surveying(model.design))
-    return Survey.of(model.design, found["measured"].ravel().tolist())
+def _measured(table: Table, model: PooledModel) -> MeasuredPool:
+    found = solve_cells(table, Measuring(model.design))
+    return MeasuredPool.of(model.design, found["measured"].ravel().tolist())
 
 
 def _with_state(table: Table, arrays: Mapping[str, Array]) -> Table:
@@ -114,9 +114,9 @@ def _with_state(table: Table, arrays: Mapping[str, Array]) -> Table:
 
 
 def _solve_pool(table: Table, model: PooledModel, lazy: bool) -> Arrays:
-    survey = _survey(table, model)
-    table = _with_state(table, {**survey.own, "usable": survey.usable})
-    training = model.training(model.design.learn(survey.whole)[1] if survey.whole else ())
+    measured = _measured(table, model)
+    table = _with_state(table, {**measured.own, "usable": measured.usable})
+    training = model.training(model.design.learn(measured.whole)[1] if measured.whole else ())
     fits = CellFits(model, training, None)
 
     def fitted(candidates: Array) -> CellFits:
@@ -124,10 +124,10 @@ def _solve_pool(table: Table, model: PooledModel, lazy: bool) -> Arrays:
             return fits
         pilot = pilot_cells(candidates, model.design.prior, table.n_samples)
         pool = partial(reduce_cells, _with_state(table, {"pilot": pilot}))
-        return replace(fits, shared=model.shared(pool, training, int(survey.usable.sum())))
+        return replace(fits, shared=model.shared(pool, training, int(measured.usable.sum())))
 
-    fits = fitted(survey.usable)
-    if fits.shared is None and survey.whole:
+    fits = fitted(measured.usable)
+    if fits.shared is None and measured.whole:
         # The covariates were collinear in every cell that was tried.
         fits = fitted(solve_cells(table, fits)["status"].ravel() == Status.OK)
     common = fits.shared.common.total if fits.shared else model.blank()[COMMON_COVARIANCE]

@@ -66,7 +66,7 @@ class Regression(ABC):
     _predict: Callable[..., Any]
     _predict_interval: Callable[..., Any]
     evaluate: Callable[..., Evaluated]
-    carried_variance: Callable[..., Array]
+    variance_of_rows: Callable[..., Array]
 
     def __init__(self, fit: Fit) -> None:
         assert fit.formula.response is not None

@@ -93,7 +93,7 @@ def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
             ax.axline((seen[0], seen[0]), slope=1, color=colours.GUIDE, linewidth=0.8)
         return Key()
 
-    def spread(ax: Axes) -> Key:
+    def scatter(ax: Axes) -> Key:
         draw_zero(ax)
         return _scatter(ax, predicted, errors, predicted_label, error_label)
 
@@ -113,7 +113,7 @@ def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
         normal = ndtri((np.arange(ordered.size) + 0.5) / max(ordered.size, 1))
         return _scatter(ax, normal, ordered, "normal quantile", error_label)
 
-    drawings = [agreement, spread, in_order]
+    drawings = [agreement, scatter, in_order]
     if regression.fit.options.get("family", "gaussian") == "gaussian":
         drawings.append(normality)
     note = how_many(len(positions), total, "points")

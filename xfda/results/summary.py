@@ -48,11 +48,15 @@ class Summary:
             rows = frame.groupby(self.rows, sort=False)
             first = str(frame.columns[0])
             levels = {f"{first} 10%": 0.1, "median": 0.5, "90%": 0.9}
-            spread = pd.DataFrame({label: rows[first].quantile(q) for label, q in levels.items()})
+            quantiles = pd.DataFrame(
+                {label: rows[first].quantile(q) for label, q in levels.items()}
+            )
             if "p_value" in frame:
                 significant = (frame["p_value"] < 0.05).where(frame["p_value"].notna())
-                spread["share with p < 0.05"] = significant.astype(float).groupby(self.rows).mean()
-            frame = spread
+                quantiles["share with p < 0.05"] = (
+                    significant.astype(float).groupby(self.rows).mean()
+                )
+            frame = quantiles
         text = frame.map(lambda value: "" if pd.isna(value) else f"{value:.4g}")
         if "p_value" in frame:
             text["p_value"] = frame["p_value"].map(_p_value)

@@ -30,7 +30,7 @@ def predict(model: AdditiveModel, fit: AdditiveFit, block: Block) -> Array:
     return model.family.mean(_linear(model, fit, block)[1])
 
 
-def carried_variance(model: AdditiveModel, fit: AdditiveFit, rows: Array) -> Array:
+def variance_of_rows(model: AdditiveModel, fit: AdditiveFit, rows: Array) -> Array:
     """Of (cells, n, [1, columns]) rows times the coefficients."""
     return fit.covariance.of(rows, model.design.prior)
 
@@ -46,7 +46,7 @@ def predict_interval(
         membership = model.design.groups.membership(block)
         rows -= membership.times(fit.groups.loadings)
         variance = fit.groups.variance(model.design.groups, membership)
-    variance = variance + carried_variance(model, fit, rows)
+    variance = variance + variance_of_rows(model, fit, rows)
     if kind == "mean":
         half = t_quantile(confidence, df) * np.sqrt(variance)
         return family.mean(eta), family.mean(eta - half), family.mean(eta + half)

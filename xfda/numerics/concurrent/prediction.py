@@ -27,7 +27,7 @@ def predict(model: ConcurrentModel, fit: ConcurrentFit, block: Block) -> Array:
     return fitted
 
 
-def carried_variance(model: ConcurrentModel, fit: ConcurrentFit, rows: Array) -> Array:
+def variance_of_rows(model: ConcurrentModel, fit: ConcurrentFit, rows: Array) -> Array:
     """Of (cells, n, points, columns) rows, without the constant, times the coefficients."""
     return squared_norm(np.vecmat(rows, fit.covariance.root()[:, None, :, 1:]))
 

@@ -48,8 +48,8 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
         grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
         # The τ of the curve's posterior mean standard deviation, and the spread of log τ.
         logs[:, terms] = -2 * np.log(np.vecdot(density, np.exp(-grid / 2)))[:, None]
-        spread = grid - np.vecdot(density, grid)[:, None]
-        doubt[:, terms] = np.sqrt(np.vecdot(density, spread**2))[:, None]
+        deviations = grid - np.vecdot(density, grid)[:, None]
+        doubt[:, terms] = np.sqrt(np.vecdot(density, deviations**2))[:, None]
 
     def strength(logs: Array) -> Array:
         return np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))

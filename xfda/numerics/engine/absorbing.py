@@ -11,7 +11,7 @@ from xfda.numerics.engine.coefficients import NEGLIGIBLE
 from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.passes import Step
 from xfda.numerics.engine.solver import Solution
-from xfda.numerics.groups.absorbed import Problem, Solved, without_absorbed
+from xfda.numerics.groups.absorbed import LevelProblem, Solved, without_absorbed
 from xfda.numerics.groups.elimination import Factors
 from xfda.numerics.groups.variances import restricted_likelihood, starting_factors
 from xfda.numerics.inference.dependence import Dependence
@@ -45,7 +45,7 @@ class Levels:
         `fit` tunes the penalised terms, given the levels and the columns' own moments.
         """
         assert step.levels is not None
-        problems = [own for (own,) in Problem.each(design.groups, step.levels, len(unit))]
+        problems = [own for (own,) in LevelProblem.each(design.groups, step.levels, len(unit))]
         factors: list[Factors] = [
             before.cells[i].elimination.factors if before else starting_factors(own.table, unit[i])
             for i, own in enumerate(problems)
@@ -130,7 +130,7 @@ def _variances(
     moments: Moments,
     solution: Solution,
     cell: int,
-    problem: Problem,
+    problem: LevelProblem,
     unit: float,
     dispersion: float | None,
     start: Factors,
@@ -160,7 +160,7 @@ def _variances(
     return restricted_likelihood(table, sums, cross, count, df, unit, dispersion, start)
 
 
-def _change(old: Factors, new: Factors, problem: Problem, unit: float) -> float:
+def _change(old: Factors, new: Factors, problem: LevelProblem, unit: float) -> float:
     changes = []
     for number, basis in starting_factors(problem.table, unit).items():
         before, after = (np.linalg.solve(basis, each[number]) for each in (old, new))

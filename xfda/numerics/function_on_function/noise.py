@@ -115,8 +115,8 @@ def taper(basis: GridBasis, covariance: Array, df: float) -> Array:
     if variances.min() <= 1e-12 * variances.max():
         return kept
     trend = np.vander(np.log(same @ np.arange(1, len(same) + 1) / same.sum(1)), 3)
-    spread = np.log(variances) - trend @ np.linalg.lstsq(trend, np.log(variances))[0]
+    deviations = np.log(variances) - trend @ np.linalg.lstsq(trend, np.log(variances))[0]
     # A log variance has a variance of 2 / df.
-    chance = float(ratio(max((1 / same.sum(1)).sum() - 3, 0) * 2 / df, spread @ spread))
-    factors = np.exp(-min(chance, 1) * spread / 2)
+    chance = float(ratio(max((1 / same.sum(1)).sum() - 3, 0) * 2 / df, deviations @ deviations))
+    factors = np.exp(-min(chance, 1) * deviations / 2)
     return kept * np.outer(factors, factors)

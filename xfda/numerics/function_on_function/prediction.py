@@ -43,7 +43,7 @@ def _variance(model: CurveModel, fit: CurveFit, fixed: Array, rows: Array) -> Ar
     return variance
 
 
-def carried_variance(model: CurveModel, fit: CurveFit, rows: Array) -> Array:
+def variance_of_rows(model: CurveModel, fit: CurveFit, rows: Array) -> Array:
     """Of (cells, n, columns) rows, without the constant, times the coefficients."""
     fixed = model.design.fixed_columns(rows)
     fixed[..., 0] = 0

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Mapped, Samples
 from xfda.numerics.engine.solver import COLLINEAR
-from xfda.numerics.groups.elimination import Elimination, Factors, Levels, Table
+from xfda.numerics.groups.elimination import Elimination, Factors, LevelBlocks, LevelTable
 from xfda.numerics.groups.layout import Groups, Membership
 from xfda.numerics.groups.sums import LevelSums
 from xfda.numerics.inference.dependence import Dependence
@@ -22,27 +22,27 @@ largest term. Beyond that, each gets the mean."""
 
 
 @dataclass(frozen=True)
-class Problem:
+class LevelProblem:
     """One cell's table, and the (coefficients, k) sums of its columns less their `mean`."""
 
-    table: Table
+    table: LevelTable
     sums: Array
     mean: Array
 
     @classmethod
-    def each(cls, groups: Groups, found: LevelSums, n_cells: int) -> list[list["Problem"]]:
+    def each(cls, groups: Groups, found: LevelSums, n_cells: int) -> list[list["LevelProblem"]]:
         """For each cell: one for each point, or one for the columns of all points side by side."""
         sums = found.columns.dense(n_cells * groups.size).reshape(n_cells, groups.size, -1)
         problems = []
         for matrices, own in zip(found.tables(n_cells, groups.size), sums, strict=True):
             parts = np.split(own, len(matrices), axis=1)
             problems.append(
-                [cls.of(Table(groups, m), s) for m, s in zip(matrices, parts, strict=True)]
+                [cls.of(LevelTable(groups, m), s) for m, s in zip(matrices, parts, strict=True)]
             )
         return problems
 
     @classmethod
-    def of(cls, table: Table, sums: Array) -> "Problem":
+    def of(cls, table: LevelTable, sums: Array) -> "LevelProblem":
         """This centres the sums in place."""
         mean = ratio(sums[table.groups.intercepts(0)].sum(0), table.weight)
         return cls(table, _less_outer(sums, table.totals, mean), mean)
@@ -81,7 +81,7 @@ class Solved:
     whitens: bool
 
     @classmethod
-    def of(cls, problem: Problem, factors: Factors) -> "Solved":
+    def of(cls, problem: LevelProblem, factors: Factors) -> "Solved":
         table, sums, mean = problem.table, problem.sums, problem.mean
         elimination, weight = Elimination.of(table, factors), table.weight
         constant = np.zeros(table.groups.size)
@@ -101,7 +101,7 @@ class Solved:
         return cls(elimination, weight, mean, sums, loadings, constant, elimination.largest.random)
 
     @property
-    def table(self) -> Table:
+    def table(self) -> LevelTable:
         return self.elimination.table
 
     @cached_property
@@ -141,8 +141,8 @@ class Solved:
         factor, own = self.elimination.factors[number], gradient[self.table.groups.places[number]]
         return (factor.T @ own.reshape(-1, len(factor), own.shape[1])).reshape(own.shape)
 
-    def levels(self, number: int) -> Levels:
-        return Levels.of(self.table.blocks(number), self.elimination.factors.get(number))
+    def levels(self, number: int) -> LevelBlocks:
+        return LevelBlocks.of(self.table.blocks(number), self.elimination.factors.get(number))
 
     def variances(self) -> Array:
         """(coefficients, width): the rows of each level's (A + Λ)⁻¹, were its term the only one."""
@@ -258,7 +258,9 @@ class FixedLevels:
 
     @classmethod
     def of(cls, groups: Groups, sums: LevelSums, n_cells: int, n_points: int) -> "FixedLevels":
-        solved = [[Solved.of(p, {}) for p in cell] for cell in Problem.each(groups, sums, n_cells)]
+        solved = [
+            [Solved.of(p, {}) for p in cell] for cell in LevelProblem.each(groups, sums, n_cells)
+        ]
         return cls(solved, Absorbed.of(groups, solved, n_points))
 
     def select(self, cells: Array) -> "FixedLevels":

@@ -32,7 +32,7 @@ Factors = Mapping[int, Array]
 
 
 @dataclass(frozen=True)
-class Table:
+class LevelTable:
     """One cell's sparse D′WD, and its parts."""
 
     groups: Groups
@@ -72,7 +72,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelBlocks:
     """One term's blocks A, as T′AT = U diag(values) U′ with `vectors` TU.
 
     A fixed term has no T, and is scaled to a unit diagonal in its place.
@@ -83,7 +83,7 @@ class Levels:
     random: bool
 
     @classmethod
-    def of(cls, blocks: Array, factor: Array | None) -> "Levels":
+    def of(cls, blocks: Array, factor: Array | None) -> "LevelBlocks":
         scale = factor
         if scale is None:
             scale = ratio(1, np.sqrt(diagonal(blocks)))[..., None] * np.eye(blocks.shape[-1])
@@ -131,17 +131,17 @@ class Elimination:
     the dimensions that the terms take.
     """
 
-    table: Table
+    table: LevelTable
     factors: Factors
-    largest: Levels
+    largest: LevelBlocks
     root: Array
     log_det: float
     edf: float
 
     @classmethod
-    def of(cls, table: Table, factors: Factors) -> "Elimination":
+    def of(cls, table: LevelTable, factors: Factors) -> "Elimination":
         groups = table.groups
-        largest = Levels.of(table.own, factors.get(groups.largest))
+        largest = LevelBlocks.of(table.own, factors.get(groups.largest))
         log_det = float(np.log1p(largest.values).sum()) * largest.random
         if not len(groups.others):
             return cls(table, factors, largest, np.zeros((0, 0)), log_det, largest.edf)

@@ -5,13 +5,13 @@ import scipy
 
 from xfda.numerics.arrays import diagonal, ratio, slices
 from xfda.numerics.blocks import Array
-from xfda.numerics.groups.elimination import Elimination, Factors, Table
+from xfda.numerics.groups.elimination import Elimination, Factors, LevelTable
 
 LARGEST = 12.0
 """The inverse sinh of a standard deviation 80,000 times the noise's, where rounding takes over."""
 
 
-def starting_factors(table: Table, unit: float) -> dict[int, Array]:
+def starting_factors(table: LevelTable, unit: float) -> dict[int, Array]:
     """Each term as large as the noise, its slopes measured by their variables' own spread."""
     factors = {}
     for number in table.groups.random:
@@ -23,7 +23,7 @@ def starting_factors(table: Table, unit: float) -> dict[int, Array]:
 
 
 def restricted_likelihood(
-    table: Table,
+    table: LevelTable,
     sums: Array,
     cross: Array,
     n_penalised: int,

@@ -48,7 +48,7 @@ class Places:
         """Of distinct places within the cutoff. Counting them does not list them."""
         return (int(self._tree.count_neighbors(self._tree, self._chord)) - len(self)) // 2
 
-    def spread(self, values: Array) -> Array:
+    def neighbour_sums(self, values: Array) -> Array:
         """K times (..., places, k) values."""
         rows = np.moveaxis(values, -2, 0)
         flat = np.ascontiguousarray(rows, float).reshape(len(self), -1)
@@ -59,7 +59,7 @@ class Places:
 
     def overlap(self, sizes: Array) -> Array:
         """s′Ks, for each column s of (..., places, k) sizes."""
-        return np.vecdot(sizes, self.spread(sizes), axis=-2)  # type: ignore[call-overload]
+        return np.vecdot(sizes, self.neighbour_sums(sizes), axis=-2)  # type: ignore[call-overload]
 
     def n_independent(self, used: Array) -> Array:
         """How many equal clusters would give the (..., places) in use the same mean weight."""

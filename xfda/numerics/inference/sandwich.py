@@ -103,13 +103,13 @@ def _with_neighbours(meat: Meat, scoring: Scoring, places: Places) -> Meat:
     """
     assert meat.kept is not None
     weight, shares, *scores = meat.kept.in_order()
-    spread, own = [places.spread(each) for each in scores], Products()
-    products = cross_products(scores[0], spread[0])
+    nearby, own = [places.neighbour_sums(each) for each in scores], Products()
+    products = cross_products(scores[0], nearby[0])
     if scoring.summarise is not None:
         # A model supplies only squares, and a′Ka = ¼ [(a + Ka)² − (a − Ka)²].
-        for arrays in (scores, spread):
+        for arrays in (scores, nearby):
             arrays[0] = transformed(arrays[0], scoring.contrasts)
-        plus, minus = (scoring.summarise(*map(f, scores, spread)) for f in (np.add, np.subtract))
+        plus, minus = (scoring.summarise(*map(f, scores, nearby)) for f in (np.add, np.subtract))
         pairs = (plus.near, minus.near), (plus.matrix, minus.matrix)
         own = Products(*(None if a is None else (a - b) / 4 for a, b in pairs))
     count = np.rint(places.n_independent(weight[..., 0] > 0)).astype(int)

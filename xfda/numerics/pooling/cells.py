@@ -12,8 +12,8 @@ from xfda.numerics.blocks import Array, Block, Cells, SomeCells, Statistic
 from xfda.numerics.engine.coefficients import on_raw_columns
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.solver import Solution, Spectrum
-from xfda.numerics.engine.tuning import WorkingProblem
-from xfda.numerics.pooling.survey import cell_states
+from xfda.numerics.engine.working import WorkingProblem
+from xfda.numerics.pooling.measuring import cell_states
 from xfda.numerics.status import Status
 
 NOISE_STEPS = 6
@@ -21,7 +21,7 @@ NOISE_STEPS = 6
 
 
 class Pool(Protocol):
-    """All the cells of a pool. Their state is a `Survey`'s own, and flags such as "usable"."""
+    """All the cells of a pool. Their state is a `MeasuredPool`'s own, and flags such as "usable"."""
 
     def __call__(self, statistic: Callable[[Cells], Statistic | None]) -> Statistic | None:
         """Merge the statistic of each batch that has one. It must pickle."""

@@ -12,7 +12,8 @@ from xfda.numerics.blocks import Array, Block, Cells, Samples, Statistic, Totals
 from xfda.numerics.engine.coefficients import Whitening
 from xfda.numerics.engine.passes import Step, Training, Working
 from xfda.numerics.engine.solver import Solution
-from xfda.numerics.engine.tuning import Tuning, WorkingProblem
+from xfda.numerics.engine.tuning import Tuning
+from xfda.numerics.engine.working import WorkingProblem
 from xfda.numerics.families.protocol import Observed
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scores, Scoring

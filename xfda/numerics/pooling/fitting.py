@@ -106,8 +106,8 @@ class PooledModel(AdditiveModel):
             "lam": np.repeat(common.solution.penalty / common.count, len(own.lam)),
             "selection": np.repeat(selection, len(own.lam), axis=0),
         }
-        spread = np.sqrt(ratio(cells.spectrum.values.sum(-1), cells.working.problem.df))
-        return PooledFit(**(vars(own) | changes), departure_sd=spread)
+        size = np.sqrt(ratio(cells.spectrum.values.sum(-1), cells.working.problem.df))
+        return PooledFit(**(vars(own) | changes), departure_sd=size)
 
 
 @dataclass(frozen=True)

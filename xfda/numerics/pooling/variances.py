@@ -182,8 +182,8 @@ def _noise_prior(variances: Array, df: Array) -> NoisePrior:
     logs = logs.clip(np.median(logs) - NOISE_RANGE, np.median(logs) + NOISE_RANGE)
     chance = scipy.special.polygamma(1, half)
     centre = np.average(logs, weights=1 / chance)
-    spread = ratio(squared_norm(logs - centre), len(logs) - 1) - chance.mean()
+    excess = ratio(squared_norm(logs - centre), len(logs) - 1) - chance.mean()
     # The inverse of the trigamma function is close to 1/x + 1/2.
-    prior_df = float(np.clip(ratio(2, spread, np.inf) + 1, *NOISE_DF))
+    prior_df = float(np.clip(ratio(2, excess, np.inf) + 1, *NOISE_DF))
     bias = scipy.special.digamma(prior_df / 2) - np.log(prior_df / 2)
     return NoisePrior(float(np.exp(centre + bias)), prior_df)

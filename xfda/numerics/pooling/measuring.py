@@ -15,7 +15,7 @@ from xfda.numerics.terms.protocol import CurveState
 
 
 @dataclass(frozen=True)
-class Surveying:
+class Measuring:
     """The procedure that gives each cell's `Measured`, as an object."""
 
     design: Design
@@ -31,7 +31,7 @@ class Surveying:
 
 
 @dataclass(frozen=True)
-class Survey:
+class MeasuredPool:
     """What the first pass found in a pool.
 
     Attributes
@@ -50,7 +50,7 @@ class Survey:
     own: Arrays
 
     @classmethod
-    def of(cls, design: Design, cells: list[Measured]) -> "Survey":
+    def of(cls, design: Design, cells: list[Measured]) -> "MeasuredPool":
         own = {"count": np.concatenate([cell.count for cell in cells])}
         for number, extents in enumerate(zip(*(cell.extents for cell in cells), strict=True)):
             own[f"fences_{number}"] = np.concatenate([each.fences for each in extents])
