@@ -199,7 +199,7 @@ def test_the_weights_are_found_in_strips_and_are_not_pickled(monkeypatch):
     lat, lon = np.random.default_rng(0).uniform([-90, -180], [90, 360], (200, 2)).T
     for cutoff in (2000, 30000):
         found, dense = places.Places.at(lat, lon, cutoff), bartlett_weights(lat, lon, cutoff)
-        assert_allclose(found.spread(np.eye(200)), dense, atol=1e-10)
+        assert_allclose(found.neighbour_sums(np.eye(200)), dense, atol=1e-10)
         assert 2 * found.n_pairs + 200 == np.count_nonzero(dense)
         assert len(pickle.dumps(found)) < 2 * found.points.nbytes
 

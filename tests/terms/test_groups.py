@@ -136,6 +136,13 @@ def test_interactions_and_slopes_equal_their_columns():
     assert set(fit.fda.effect("a:odd").coords) == {"a", "odd"}
 
 
+def test_any_number_of_factors_may_repeat_each_other():
+    data = panel().assign(c=("sample", np.arange(160) % 7), half=lambda d: d.a > 5)
+    fit = gaussian(data, [*BOTH, Fixed("c"), Fixed("half")])
+    assert fit.n_absorbed == 11 + 4 + 6
+    assert_same_estimates(fit, gaussian(data.assign(C=data.c.astype(str)), ["A", "B", "C"]))
+
+
 def test_a_variable_may_be_a_group_and_a_slope_at_once():
     data = panel()
     fit = gaussian(data, [Fixed("b"), Fixed("a", slope="b")])

@@ -270,11 +270,13 @@ class Tuning:
         """Two fits that are linear in the curves: ridge on their points, and REML at all scales."""
         flags, prior = self.candidates, working.training.design.prior
         weights = white = equal_shares(working.problem, prior, flags.white & flags.kernel)
-        # A penalty scales the other terms too, so they are put back for a second search.
+        # A penalty scales the other terms too, so they are put back after each search.
         for _ in range(1 + flags.scalar.any()):
             spectrum = working.spectrum(np.where(flags.scalar, first.weights, weights))
             ridge = spectrum.solve(holdout.best(spectrum))
             weights = ridge.weights
+        if flags.scalar.any():
+            ridge = self.under(working, np.where(flags.scalar, first.weights, weights))
         # REML starts from the size that it gives the grid alone.
         size = ratio(spectrum.weights, white).max(-1) / spectrum.select("reml", dispersion)
         active = flags.linear | flags.scalar

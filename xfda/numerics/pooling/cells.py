@@ -21,7 +21,7 @@ NOISE_STEPS = 6
 
 
 class Pool(Protocol):
-    """All the cells of a pool. Their state is a `MeasuredPool`'s own, and flags such as "usable"."""
+    """All the cells of a pool. Their state is a `MeasuredPool`'s own, and flags like "usable"."""
 
     def __call__(self, statistic: Callable[[Cells], Statistic | None]) -> Statistic | None:
         """Merge the statistic of each batch that has one. It must pickle."""
