@@ -320,6 +320,7 @@ def test_a_saved_fit_can_be_shown_selected_and_saved_again(path, tmp_path):
 
 
 @each(".fit.nc", but="fpca*")
+@pytest.mark.filterwarnings("ignore:Each level of Fixed")
 def test_a_saved_fit_is_cross_validated_as_a_fresh_one_is(path):
     """Refitting tunes afresh, so its numbers are the present version's, not the record's."""
     fit, data = load(path)
