@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.speed
 
-It takes about 15 minutes, half of it in R, and writes 16 GB to the temporary folder.
+It takes about 20 minutes, half of it in R, and writes 16 GB to the temporary folder.
 """
 
 from tests.benchmarks import features, peers, scale
