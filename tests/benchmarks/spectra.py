@@ -3,8 +3,8 @@
 python -m tests.benchmarks.spectra [--half guide|held-out|simulated] [--cache FILE] [NAME ...]
 
 The sets were dealt into halves by source before any was fitted. Only the guide half and the
-simulations shaped xfda's defaults, but for one rule that the biscuits prompted: the charge for
-nonlinear candidates in the stack. `spectra_sources.py` builds the sets that are not in
+simulations shaped xfda's defaults, but for one rule that the biscuits prompted: the halving
+of a nonlinear fit's share in the stack. `spectra_sources.py` builds the sets that are not in
 ../shared/data; any that is absent is skipped. The rivals need scikit-learn.
 """
 

@@ -163,6 +163,25 @@ def test_the_graph_is_linear_in_the_chunks_with_no_repeated_constant():
     assert (size_1000 - size_100) / 900 < 2000
 
 
+def test_another_thread_may_be_the_last_to_leave_the_blas_limit():
+    before, holders = (
+        threadpoolctl.threadpool_info(),
+        [threads.single_threaded_blas() for _ in "ab"],
+    )
+    for holder in holders:
+        holder.__enter__()
+    assert {
+        each["num_threads"]
+        for each in threadpoolctl.threadpool_info()
+        if each["user_api"] == "blas"
+    } == {1}
+    holders[0].__exit__(None, None, None)
+    last = threading.Thread(target=holders[1].__exit__, args=[None] * 3)
+    last.start()
+    last.join()
+    assert threadpoolctl.threadpool_info() == before
+
+
 def test_fits_leave_the_blas_threads_as_they_were():
     before, data = threadpoolctl.threadpool_info(), curves(3000)
     workers = [threading.Thread(target=additive, args=[data]) for _ in range(3)]

@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be limited.
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES
@@ -51,8 +51,16 @@ def run_threaded(
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: Sequence[int]) -> None:
+    """threadpoolctl ignores all but the first thread that set them, and any of ours may be last."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread(force=True)
 
 
 class _BlasLimit:
@@ -61,13 +69,14 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._restore = ExitStack()
+        self._before: list[int] = []
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._holders:
-                self._restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+                self._before = [library.num_threads for library in _libraries()]
+                _set_threads([1] * len(self._before))
             self._holders += 1
         try:
             yield
@@ -75,7 +84,7 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 if not self._holders:
-                    self._restore.close()
+                    _set_threads(self._before)
 
 
 single_threaded_blas = _BlasLimit()

@@ -10,7 +10,7 @@ from xfda.numerics.engine import reml
 from xfda.numerics.engine.holdout import Holdout
 from xfda.numerics.engine.priors import Prior, TensorPrior
 from xfda.numerics.engine.solver import Problem, Spectrum
-from xfda.numerics.engine.stacking import HANDICAP, shares
+from xfda.numerics.engine.stacking import HANDICAP, earned, shares
 from xfda.numerics.moments import Moments
 
 ONE = np.ones(1)
@@ -97,13 +97,16 @@ def test_shares_minimise_the_held_out_error_with_its_handicap(seed):
     rng = np.random.default_rng(seed)
     residuals = rng.normal(size=30) + rng.normal(size=(3, 30)) * rng.uniform(0.1, 1.5, (3, 1))
 
-    tuned = rng.uniform(0, 2, 3)
-
     def score(share):
-        return ((share @ residuals) ** 2).sum() / 1.5 + HANDICAP * (share[1:].sum() + share @ tuned)
+        return ((share @ residuals) ** 2).sum() / 1.5 + HANDICAP * share[1:].sum()
 
     whole = {"type": "eq", "fun": lambda share: share.sum() - 1}
     best = optimize.minimize(score, [1 / 3] * 3, bounds=[(0, 1)] * 3, constraints=whole, tol=1e-10)
-    np.testing.assert_allclose(
-        shares(residuals[None], 1.5 * ONE, tuned[None])[0], best.x, atol=1e-3
-    )
+    np.testing.assert_allclose(shares(residuals[None], 1.5 * ONE)[0], best.x, atol=1e-3)
+
+
+@pytest.mark.parametrize(("gain", "kept"), [(0, 0.4), (4, 0.4), (6, 0.6), (8, 0.8), (50, 0.8)])
+def test_a_fit_keeps_its_share_as_far_as_it_earns_its_parameters(gain, kept):
+    residuals = np.sqrt([[[60 - gain], [60], [60]]])
+    found = earned(np.array([[0.8, 0.2, 0]]), residuals, ONE, np.array([[4, 0, 0]]))
+    np.testing.assert_allclose(found[0], [kept, 0.2, 0.8 - kept], atol=1e-12)

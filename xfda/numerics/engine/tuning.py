@@ -20,7 +20,7 @@ from xfda.numerics.engine.holdout import Holdout
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.reml import equal_shares, plausible_scale, tune_weights
 from xfda.numerics.engine.solver import Solution, Spectrum
-from xfda.numerics.engine.stacking import shares
+from xfda.numerics.engine.stacking import earned, shares
 from xfda.numerics.engine.working import WorkingProblem
 from xfda.numerics.search import vertex
 
@@ -226,7 +226,11 @@ class Tuning:
         residuals = np.stack([holdout.residuals(fit.spectrum, fit.penalty) for fit in fits], axis=1)
         if noise is None:
             noise = ratio(squared_norm(residuals).min(-1), working.step.moments.count)
-        share = shares(residuals, noise, np.stack([self._bends(working, f) for f in fits], 1)).T
+        share = shares(residuals, noise).T
+        if self.candidates.white.any():
+            # The last fit is then the linear one by REML.
+            bends = np.stack([self._bends(working, fit) for fit in fits], axis=1)
+            share = earned(share.T, residuals, noise, bends).T
         if not share[1:].any():
             return Tuned.of(fits[0], effect)
 
