@@ -21,14 +21,12 @@ COEFFICIENT = "coefficient"
 """The dim along which a level's intercept and slopes lie."""
 
 
-def coefficient_labels(term: GroupTerm) -> list[str]:
-    return ["intercept", *term.slopes]
-
-
 def level_effects(model: Regression, number: int, interval: Interval | None) -> xr.Dataset:
     """On the group's own dim; for several variables, on one dim with each as a coordinate."""
     fit, groups = model.fit, model.model.design.groups
     term, place = groups.terms[number], groups.places[number]
+    if term.name in fit.cells.dims:
+        raise ValueError(f"{term.name!r} is a dim of the fit's cells too. Select one cell first.")
     record = model.record("predict", "interval")
     estimate = record.groups.effects[:, place]
     rows = np.arange(place.stop - place.start)
@@ -45,8 +43,6 @@ def level_effects(model: Regression, number: int, interval: Interval | None) -> 
         half = error * t_quantile(confidence, df).reshape(len(df), 1, *[-1] * (error.ndim - 2))
         arrays |= {"lower": estimate - half, "upper": estimate + half}
 
-    if term.name in fit.cells.dims:
-        raise ValueError(f"{term.name!r} is a dim of the fit's cells too. Select one cell first.")
     sloped = [term.width] * bool(term.slopes)
     axes = (term.name, *[COEFFICIENT] * len(sloped), *along(model.response.grid))
     names = {"effect": "", "effect_se": "standard error of the "}
@@ -62,7 +58,7 @@ def level_effects(model: Regression, number: int, interval: Interval | None) -> 
     ):
         variable = model.formula.variable(name)
         found.coords[variable.source] = term.name, _labels(variable)[codes]
-    return found.assign_coords({COEFFICIENT: coefficient_labels(term)}) if sloped else found
+    return found.assign_coords({COEFFICIENT: ["intercept", *term.slopes]}) if sloped else found
 
 
 def _labels(variable: Variable) -> Array:

@@ -37,9 +37,10 @@ def predict_interval(
 ) -> tuple[Array, Array, Array]:
     """Centred on the estimate without the ridge, whose error has no bias."""
     columns = predictor_columns(as_columns(model.design, fit.states, block))
-    prediction, variance = predict(model, fit, block), np.zeros(())
+    prediction, variance = _fitted(whole(fit.coef, fit.others), columns), np.zeros(())
     if fit.groups is not None:
         membership = model.design.groups.membership(block)
+        prediction += fit.groups.of(model.design.groups, membership)
         parts = np.moveaxis(membership.times(fit.groups.loadings), -1, 0)
         columns = [column - part for column, part in zip(columns, parts, strict=True)]
         variance = fit.groups.variance(model.design.groups, membership)
