@@ -114,3 +114,22 @@ def test_errors_name_the_remedy(data):
     ]:
         with pytest.raises(ValueError, match=message):
             data.x.fda.plot(**options)
+
+
+@pytest.mark.parametrize("attrs", [{"positive": "down"}, {"standard_name": "depth"}])
+def test_depth_runs_down_the_y_axis(data, attrs):
+    data = data.assign_coords(t=data.t.assign_attrs(attrs, long_name="depth", units="m"))
+    fit = data.fda.plafm("y", "x")
+    curves, slope = data.x.fda.plot(), fit.fda.plot.slope()
+    others = data.x.fda.plot.boxplot(), xfda.fpca(data.x, "t").fda.plot(), fit.fda.plot.effect()
+    for figure in (curves, slope, *others):
+        bottom, top = figure.axes[0].get_ylim()
+        assert figure.axes[0].get_ylabel() == "depth [m]"
+        assert top <= 0 < 1 <= bottom < 1.1
+    assert_allclose(np.sort(drawn(curves.axes[0])[..., 0], axis=0), np.sort(data.x, axis=0))
+    assert_allclose(slope.axes[0].lines[-1].get_xydata().T, [fit.fda.slope().slope, data.t])
+
+
+def test_height_runs_up_the_y_axis():
+    (ax,) = levels(2).assign_coords(t=("t", [0, 5, 9], {"positive": "up"})).fda.plot().axes
+    assert ax.get_ylim() == (0, 9)

@@ -19,7 +19,7 @@ from xfda.plots.layout import Key, Panel, Target, faceted
 from xfda.plots.marks import draw_band, draw_bundle
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, pick
-from xfda.plots.text import how_many, literal
+from xfda.plots.text import how_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,19 +105,18 @@ def _most_outlying(flat: dict[str, Array]) -> dict[str, Array]:
 
 
 def _draw(ruler: Ruler, parts: xr.Dataset, label: str, ax: Axes) -> Key:
-    x = ruler.ascending
     entries: dict[str, Any] = {}
-    ax.set_xmargin(0)
     if "median" in parts:
         (median,) = parts["median"].values
-        (entries["median"],) = ax.plot(x, median, color=colours.BLACK, linewidth=2, zorder=3)
+        (entries["median"],) = ax.plot(
+            *ruler.xy(median), color=colours.BLACK, linewidth=2, zorder=3
+        )
     for name, (entry, alpha) in _SPANS.items():
         low, high = parts[f"{name}_low"].values, parts[f"{name}_high"].values
-        entries[entry] = draw_band(ax, x, low, high, colours.BLUE, alpha)
+        entries[entry] = draw_band(ax, ruler, low, high, colours.BLUE, alpha)
     for kind, (colour, style) in _KINDS.items():
         if kind in parts:
-            bundle = draw_bundle(ax, x, parts[kind].values, colors=colour, linestyles=style)
+            bundle = draw_bundle(ax, *ruler.xy(parts[kind].values), colors=colour, linestyles=style)
             entries[f"{kind} outlier"] = bundle
-    ruler.mark(ax.xaxis)
-    ax.set_ylabel(literal(label))
+    ruler.frame(ax, label)
     return Key(entries)

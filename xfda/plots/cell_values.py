@@ -38,11 +38,10 @@ def draw_over_cells(
         ax.set_xlabel(literal(label))
         return Key()
     if signed:
-        draw_zero(ax)
+        draw_zero(ax, ruler)
     if limits is not None:
-        draw_band(ax, ruler.ascending, limits[0], limits[1], colours.BLUE, 0.22)
+        draw_band(ax, ruler, limits[0], limits[1], colours.BLUE, 0.22)
     style = "-o" if len(estimates) <= MAX_MARKERS else "-"
-    ax.plot(ruler.ascending, estimates, style, color=colours.BLUE, markersize=4)
-    ruler.mark(ax.xaxis)
-    ax.set_ylabel(literal(label))
+    ax.plot(*ruler.xy(estimates), style, color=colours.BLUE, markersize=4)
+    ruler.frame(ax, label, margin=0.05)
     return Key()

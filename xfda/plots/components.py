@@ -16,7 +16,7 @@ from xfda.plots.layout import Key, Panel, Target, faceted
 from xfda.plots.marks import draw_cells, draw_estimate
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells
-from xfda.plots.text import label_of, listed, literal, with_units
+from xfda.plots.text import label_of, listed, with_units
 from xfda.results.format import Fit
 
 if TYPE_CHECKING:
@@ -93,10 +93,8 @@ def _draw_mode(fit: xr.Dataset, number: int, name: str, label: str, ax: Axes) ->
     curves = (moved[name] if isinstance(moved, xr.Dataset) else moved).transpose("step_in_sd", ...)
     ruler, entries = Ruler.of(curves[curves.dims[1]]), {}
     for (entry, (_, colour, style)), curve in zip(_STEPS.items(), curves.values, strict=True):
-        (entries[entry],) = ax.plot(ruler.ascending, curve[ruler.order], style, color=colour)
-    ax.set_xmargin(0)
-    ruler.mark(ax.xaxis)
-    ax.set_ylabel(literal(label))
+        (entries[entry],) = ax.plot(*ruler.xy(curve[ruler.order]), style, color=colour)
+    ruler.frame(ax, label)
     return Key(entries)
 
 

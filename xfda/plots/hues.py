@@ -38,7 +38,7 @@ def read_hue(hue: Named) -> tuple[Ruler, Array]:
     return ruler, np.where(codes < 0, np.nan, codes)
 
 
-def draw_by_hue(ax: Axes, x: Array, curves: Array, ruler: Ruler, hues: Array) -> Key:
+def draw_by_hue(ax: Axes, x: Array, y: Array, ruler: Ruler, hues: Array) -> Key:
     from matplotlib import colormaps
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import ListedColormap, Normalize
@@ -46,14 +46,14 @@ def draw_by_hue(ax: Axes, x: Array, curves: Array, ruler: Ruler, hues: Array) ->
 
     known = ruler.numbers[np.isfinite(ruler.numbers)]
     if not known.size:
-        draw_bundle(ax, x, curves, colors=colours.GUIDE)
+        draw_bundle(ax, x, y, colors=colours.GUIDE)
         return Key()
     palette, limits = colormaps[colours.SEQUENTIAL], (known.min(), known.max())
     if ruler.kind == "names":
         palette, limits = ListedColormap(colours.distinct(known.size)), (-0.5, known.size - 0.5)
     scale = ScalarMappable(Normalize(*limits), palette.with_extremes(bad=colours.GUIDE))
     shades = scale.to_rgba(np.ma.masked_invalid(hues))
-    draw_bundle(ax, x, curves, colors=shades, alpha=colours.opacity(len(curves)) ** 0.5)
+    draw_bundle(ax, x, y, colors=shades, alpha=colours.opacity(len(hues)) ** 0.5)
     if ruler.kind != "names" or known.size > MAX_LEGEND:
         return Key(scale=scale, scale_ruler=ruler)
     entries = {

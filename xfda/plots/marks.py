@@ -13,27 +13,30 @@ from xfda.plots import colours
 from xfda.plots.layout import Key
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells
-from xfda.plots.text import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import LineCollection
 
 
-def draw_zero(ax: Axes) -> None:
-    ax.axhline(0, color=colours.GUIDE, linewidth=0.8, zorder=1)
+def draw_zero(ax: Axes, ruler: Ruler | None = None, at: float = 0.0) -> None:
+    """The line of no effect, along the `ruler`."""
+    line = ax.axvline if ruler and ruler.is_vertical else ax.axhline
+    line(at, color=colours.GUIDE, linewidth=0.8, zorder=1)
 
 
-def draw_band(ax: Axes, x: Array, lower: Array, upper: Array, colour: Any, alpha: float) -> Any:
-    return ax.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0)
+def draw_band(ax: Axes, ruler: Ruler, lower: Array, upper: Array, colour: Any, alpha: float) -> Any:
+    fill = ax.fill_betweenx if ruler.is_vertical else ax.fill_between
+    return fill(ruler.ascending, lower, upper, color=colour, alpha=alpha, linewidth=0)
 
 
-def draw_bundle(ax: Axes, x: Array, curves: Array, **style: Any) -> LineCollection:
-    """Many lines as one artist, the fainter the more there are. `x` broadcasts against them."""
+def draw_bundle(ax: Axes, x: Array, y: Array, **style: Any) -> LineCollection:
+    """Many lines as one artist, the fainter the more there are. `x` and `y` broadcast."""
     from matplotlib.collections import LineCollection
 
-    style = {"alpha": colours.opacity(len(curves)), "linewidths": 0.8} | style
-    bundle = LineCollection(list(np.stack(np.broadcast_arrays(x, curves), axis=-1)), **style)
+    lines = np.stack(np.broadcast_arrays(x, y), axis=-1)
+    style = {"alpha": colours.opacity(len(lines)), "linewidths": 0.8} | style
+    bundle = LineCollection(list(lines), **style)
     ax.add_collection(bundle)
     ax.autoscale_view()
     return bundle
@@ -62,7 +65,7 @@ def draw_cells(ax: Axes, cells: Cells, x: Array, y: Array) -> Key:
     if not is_few(cells):
         draw_bundle(ax, x, y, colors=colours.BLUE)
         return Key()
-    each = zip(cells.names, np.broadcast_to(x, y.shape), y, colours.CATEGORIES, strict=False)
+    each = zip(cells.names, *np.broadcast_arrays(x, y), colours.CATEGORIES, strict=False)
     lines = {name: ax.plot(u, v, color=colour)[0] for name, u, v, colour in each}
     return Key({name: line for name, line in lines.items() if name})
 
@@ -76,21 +79,21 @@ def draw_estimate(
     def rows(array: xr.DataArray) -> Array:
         return array.transpose(PICKED, ...).values[:, ruler.order]
 
-    draw_zero(ax)
+    draw_zero(ax, ruler)
     if bounds is not None:
         limits = rows(bounds["lower"]), rows(bounds["upper"])
         for lower, upper, colour in zip(*limits, colours.CATEGORIES, strict=False):
-            draw_band(ax, ruler.ascending, lower, upper, colour, 0.22 / len(cells.names) ** 0.5)
-    key = draw_cells(ax, cells, ruler.ascending, rows(estimate))
-    ax.set_xmargin(0)
-    ruler.mark(ax.xaxis)
-    ax.set_ylabel(literal(label))
+            draw_band(ax, ruler, lower, upper, colour, 0.22 / len(cells.names) ** 0.5)
+    key = draw_cells(ax, cells, *ruler.xy(rows(estimate)))
+    ruler.frame(ax, label)
     return key
 
 
 def draw_map(surface: xr.DataArray, label: str, ax: Axes, *, signed: bool = True) -> Key:
-    """A (y, x) array. If `signed`, white is zero."""
+    """A (y, x) array, turned if only x is vertical. If `signed`, white is zero."""
     y, x = (Ruler.of(surface[dim]) for dim in surface.dims)
+    if x.is_vertical and not y.is_vertical:
+        surface, y, x = surface.T, x, y
     values = np.ma.masked_invalid(surface.values[np.ix_(y.order, x.order)])
     low, high = (values.min(), values.max()) if values.count() else (0.0, 0.0)
     reach = max(-low, high)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +13,13 @@ from xfda.numerics.blocks import Array
 from xfda.plots.text import label_of, labels_along, literal, shortened, spelled, with_units
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
 MAX_NAMES = 12
 MAX_DATES = 4
+_DOWNWARD = ("depth", "air_pressure", "sea_water_pressure")
+"""CF standard names of vertical coordinates that often come without the attr `positive`."""
 _DAYS = "days since 1970-01-01"
 _DATE_STEPS = (
     *((86400 * 365 * n, f"{n}YS", "%Y") for n in (1000, 500, 200, 100, 50, 20, 10, 5, 2, 1)),
@@ -39,15 +42,25 @@ class Ruler:
         In the coordinate's order.
     kind
         "numbers", "dates" (matplotlib's), "calendar" (cftime's) or "names".
+    positive
+        "up" or "down" for a vertical coordinate, as in the CF conventions. Curves along one are
+        profiles: it takes the y-axis.
     """
 
     numbers: Array
     label: str
     kind: str
     labels: Array
+    positive: str = ""
 
     @classmethod
     def of(cls, coordinate: xr.DataArray) -> Ruler:
+        implied = "down" if coordinate.attrs.get("standard_name") in _DOWNWARD else ""
+        positive = str(coordinate.attrs.get("positive", implied)).lower()
+        return replace(cls._level(coordinate), positive=positive)
+
+    @classmethod
+    def _level(cls, coordinate: xr.DataArray) -> Ruler:
         labels, label = labels_along(coordinate), label_of(coordinate)
         if labels.dtype.kind in "iuf":
             return cls(labels.astype(float), label, "numbers", labels)
@@ -71,11 +84,31 @@ class Ruler:
     def ascending(self) -> Array:
         return self.numbers[self.order]
 
+    @property
+    def is_vertical(self) -> bool:
+        return self.positive in ("up", "down")
+
+    def xy(self, values: Array, at: Array | None = None) -> tuple[Array, Array]:
+        """Where to draw values that lie `at` these numbers; by default at all, ascending."""
+        at = self.ascending if at is None else at
+        return (values, at) if self.is_vertical else (at, values)
+
+    def frame(self, ax: Axes, label: str, margin: float = 0.0) -> None:
+        """Take one axis of a panel, and give the other to values with this label."""
+        own, other = (ax.yaxis, ax.xaxis) if self.is_vertical else (ax.xaxis, ax.yaxis)
+        (ax.set_ymargin if self.is_vertical else ax.set_xmargin)(margin)
+        self.mark(own)
+        other.set_label_text(literal(label))
+        if self.is_vertical:
+            ax.locator_params("x", nbins=4)
+
     def mark(self, axis: Axis) -> None:
         """Give an axis its label and its ticks."""
         from matplotlib import dates, ticker
 
         axis.set_label_text(literal(self.label))
+        if self.positive == "down" and axis is axis.axes.yaxis:
+            axis.axes.yaxis.set_inverted(True)
         if self.kind == "dates":
             locator = dates.AutoDateLocator(minticks=2, maxticks=6)
             axis.set_major_locator(locator)

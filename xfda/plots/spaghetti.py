@@ -20,7 +20,7 @@ from xfda.plots.layout import Key, Panel, Target, faceted, require_matplotlib
 from xfda.plots.marks import draw_bundle
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, at_random, pick
-from xfda.plots.text import how_many, literal
+from xfda.plots.text import how_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,21 +92,20 @@ def _panels(
     values = chosen.transpose(PICKED, dim).values[:, ruler.order].astype(float)
 
     def draw(ax: Axes) -> Key:
-        ax.set_xmargin(0)
-        ruler.mark(ax.xaxis)
-        ax.set_ylabel(literal(label))
-        _dot_lone_points(ax, ruler.ascending, values)
+        ruler.frame(ax, label)
+        _dot_lone_points(ax, ruler, values)
         if hue_ruler:
-            return draw_by_hue(ax, ruler.ascending, values, hue_ruler, hues[positions])
-        draw_bundle(ax, ruler.ascending, values, colors=colours.BLUE)
+            return draw_by_hue(ax, *ruler.xy(values), hue_ruler, hues[positions])
+        draw_bundle(ax, *ruler.xy(values), colors=colours.BLUE)
         return Key()
 
     return [Panel(draw, "curves", how_many(len(positions), total, "curves"))]
 
 
-def _dot_lone_points(ax: Axes, x: Array, values: Array) -> None:
+def _dot_lone_points(ax: Axes, ruler: Ruler, values: Array) -> None:
     """A value between two gaps makes no line, and sparse curves have little else."""
     seen = np.pad(np.isfinite(values), ((0, 0), (1, 1)))
     rows, columns = np.nonzero(seen[:, 1:-1] & ~seen[:, :-2] & ~seen[:, 2:])
     if len(rows):
-        ax.plot(x[columns], values[rows, columns], ".", color=colours.GUIDE, markersize=2)
+        points = ruler.xy(values[rows, columns], ruler.ascending[columns])
+        ax.plot(*points, ".", color=colours.GUIDE, markersize=2)
