@@ -8,6 +8,7 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import minimize_scalar
 
 from xfda.curves.registration import register
+from xfda.curves.smoothing import smooth
 
 T = np.linspace(0, 100, 101)
 SHIFTS = np.array([-12.3, -4.6, 0.4, 5.2, 11.3])
@@ -174,3 +175,9 @@ def test_errors_name_the_cause(options, message):
     method = "landmark" if "landmarks" in options else "shift"
     with pytest.raises(ValueError, match=message):
         register(shifted(bump), "t", **{"method": method, **options})
+
+
+def test_a_registered_derivative_is_still_called_one():
+    found = register(smooth(shifted(bump), "t", derivative=1), "t")
+    assert found.aligned.long_name == "aligned first derivative of x along t"
+    assert found.template.long_name == "template for first derivative of x along t"

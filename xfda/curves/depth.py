@@ -8,6 +8,7 @@ import xarray as xr
 
 from xfda.chunked import Field, Output, sum_samples
 from xfda.curves.collection import Collection
+from xfda.curves.operand import subject
 from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.dims import Dims
 from xfda.inputs.times import Duration
@@ -78,5 +79,5 @@ def depth(
         dask="parallelized",
         output_dtypes=[float],
     )
-    entry = Entry((), f"{method.replace('_', ' ')} depth of {collection.item.name}", "1")
+    entry = Entry((), f"{method.replace('_', ' ')} depth of {subject(collection.item)}", "1")
     return collection.for_samples({"depth": entry}, {"depth": found.data})["depth"]

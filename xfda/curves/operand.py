@@ -20,6 +20,11 @@ def operand(
     return item, Grid.of(item, grid_dim(item, dim, as_dims(sample_dims)), period)
 
 
+def subject(item: Named) -> str:
+    """What a result's long name calls its input. The name can mislead: a derivative keeps it."""
+    return str(item.array.attrs.get("long_name", item.name))
+
+
 def frame_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = None) -> Frame:
     """Unlike a model's, it may have no sample dims. None stands for all the dims but the grid."""
     sizes = outer_sizes([item], [grid.dim])

@@ -6,7 +6,7 @@ from functools import partial
 import xarray as xr
 
 from xfda.chunked import Output, map_pairs, map_samples
-from xfda.curves.operand import frame_of, operand
+from xfda.curves.operand import frame_of, operand, subject
 from xfda.inputs.arguments import gap_limit
 from xfda.inputs.arrays import Named
 from xfda.inputs.dims import Dims, as_dims, cells_and_samples
@@ -48,7 +48,7 @@ def norm(
     frame = frame_of(item, grid)
     function = partial(products.norms, _rule(grid, max_missing), grid.length)
     values = map_samples(frame.table, function, {"norm": Output()})["norm"]
-    entry = Entry((), f"L2 norm of {item.name}", norm_units(item.units, grid))
+    entry = Entry((), f"L2 norm of {subject(item)}", norm_units(item.units, grid))
     return xr.DataArray(entry.variable(values, list(frame.table.sizes)), frame.coords, name="norm")
 
 
@@ -89,7 +89,7 @@ def inner(
     item, grid = operand(curves, dim, period, sample_dims)
     second = item if other is None else Named.of(other, "other")
     units = multiply_units(item.units, second.units, grid.units)
-    entry = Entry((), f"inner product of {item.name} and {second.name}", units)
+    entry = Entry((), f"inner product of {subject(item)} and {subject(second)}", units)
     # Unlike a distance, a product may mix units.
     bare = None if other is None else _without_units(second)
     found = _pairwise(item, grid, bare, sample_dims, max_missing, products.inner_products, entry)
@@ -119,7 +119,7 @@ def distance(
     item, grid = operand(curves, dim, period, sample_dims)
     second = item if other is None else Named.of(other, "other")
     units = norm_units(item.units, grid)
-    entry = Entry((), f"L2 distance between {item.name} and {second.name}", units)
+    entry = Entry((), f"L2 distance between {subject(item)} and {subject(second)}", units)
     found = _pairwise(item, grid, other, sample_dims, max_missing, products.distances, entry)
     return found.rename("distance")
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from xfda.chunked import Field, Output, map_samples, solve_cells
 from xfda.curves.collection import Collection
 from xfda.curves.landmarks import landmark_fields
+from xfda.curves.operand import subject
 from xfda.inputs.arguments import gap_limit, one_of
 from xfda.inputs.arrays import Named, Source, aligned, named
 from xfda.inputs.dims import Dims
@@ -143,7 +144,7 @@ def _by_shifts(
         {**_curves(collection), "offset": Output()},
     )
     item = collection.item
-    entry = Entry((Along(collection.grid),), f"template for {item.name}", item.units)
+    entry = Entry((Along(collection.grid),), f"template for {subject(item)}", item.units)
     return collection.with_cells(
         _labelled(collection, found), {"template": entry}, {"template": common}
     )
@@ -182,7 +183,7 @@ def _labelled(collection: Collection, found: dict[str, Any]) -> xr.Dataset:
     if "offset" in found:
         found["offset"] *= grid.length
     entries = {
-        "aligned": Entry((Along(grid),), f"aligned {item.name}", item.units),
+        "aligned": Entry((Along(grid),), f"aligned {subject(item)}", item.units),
         "warp": Entry((Along(grid),), f"original position along {grid.dim}", grid.units),
         "offset": Entry((), f"shift along {grid.dim}", multiply_units(grid.units)),
     }

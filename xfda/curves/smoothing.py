@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xfda.chunked import Field, Output, map_samples, single_threaded_blas, solve_cells
-from xfda.curves.operand import frame_of, operand
+from xfda.curves.operand import frame_of, operand, subject
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.dims import Dims, as_dims
@@ -144,13 +144,12 @@ def _penalty_order(derivative: int, order: int | None) -> int:
 
 
 def _entry(item: Named, grid: Grid, derivative: int) -> Entry:
-    subject = item.array.attrs.get("long_name", item.name)
     if not derivative:
-        return Entry((cast(str, grid.dim),), f"smoothed {subject}", item.units)
+        return Entry((cast(str, grid.dim),), f"smoothed {subject(item)}", item.units)
     ordinal = ("first", "second", "third", "fourth")[derivative - 1]
     units = divide_units(item.units, raise_units(grid.units, derivative))
     return Entry(
-        (cast(str, grid.dim),), f"{ordinal} derivative of {subject} along {grid.dim}", units
+        (cast(str, grid.dim),), f"{ordinal} derivative of {subject(item)} along {grid.dim}", units
     )
 
 
