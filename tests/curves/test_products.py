@@ -23,11 +23,9 @@ def test_all_three_are_trapezoid_integrals():
     xr.testing.assert_allclose(norm(x, "t"), np.sqrt((x**2).integrate("t")))
     xr.testing.assert_allclose(inner(x, x[:3], dim="t"), (x * y).integrate("t"))
     xr.testing.assert_allclose(distance(x, x[:3], dim="t"), np.sqrt(((x - y) ** 2).integrate("t")))
-    assert [f(x, dim="t").units for f in (norm, inner, distance)] == [
-        "K (m^0.5)",
-        "K K m",
-        "K (m^0.5)",
-    ]
+    # UDUNITS has no way to write the root of a metre.
+    units = [f(x, dim="t").attrs.get("units") for f in (norm, inner, distance)]
+    assert units == [None, "K K m", None]
 
 
 def test_a_period_closes_the_integral():

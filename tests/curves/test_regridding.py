@@ -110,6 +110,9 @@ def test_argo_floats(shared_data, filename, tmp_path):
     argo = xr.load_dataset(shared_data / "wild" / filename)
     grid = np.arange(0, 2100, 25)
     result = regrid(argo, coord="PRES", dim="N_LEVELS", grid=grid)
-    assert_allclose(result.TEMP, one_by_one(argo.PRES.values, argo.TEMP.values, grid), atol=1e-4)
+    valid = [
+        v.where((v >= v.valid_min) & (v <= v.valid_max)).values for v in (argo.PRES, argo.TEMP)
+    ]
+    assert_allclose(result.TEMP, one_by_one(*valid, grid), atol=1e-4)
     assert result.data_vars.keys() == argo.data_vars.keys() - {"PRES"}
     result.to_netcdf(tmp_path / "argo.nc")

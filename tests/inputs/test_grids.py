@@ -179,3 +179,36 @@ def test_two_curves_on_their_own_grids_in_either_order():
     assert first.fda.slope("v").slope.mean() == pytest.approx(1, abs=0.3)
     with pytest.raises(ValueError, match=r"curve= to one of.*\['x', 'v'\]"):
         first.fda.effect()
+
+
+@pytest.mark.parametrize("form", ["dates", "seconds", "float seconds", "days"])
+def test_exact_stamps_a_second_apart_are_no_join(form):
+    seconds = np.sort(np.r_[5 * 86400 * np.arange(20), 90 * 86400 + 1])
+    grid = {
+        "dates": np.datetime64("2020-01-01", "ns") + seconds.astype("m8[s]"),
+        "seconds": 1_600_000_000 + seconds,
+        "float seconds": 1.6e9 + seconds,
+        "days": seconds / 86400,
+    }[form]
+    line = xr.DataArray(seconds / 86400, {"t": grid})
+    assert_same(xfda.smooth(line, "t"), line)
+
+
+def test_a_join_of_dates_decoded_from_float32_and_float64_is_refused():
+    days = np.arange(2400) / 24
+    both = np.union1d(days, days.astype(np.float32))
+    stamps = np.datetime64("2020-01-01", "ns") + (both * 86400e9).astype("m8[ns]")
+    with pytest.raises(ValueError, match="near-duplicate"):
+        xfda.norm(xr.DataArray(both, {"t": stamps}), "t")
+
+
+def test_a_part_of_dates_is_a_variable():
+    data = curves().assign_coords(date=("sample", pd.date_range("2000", periods=60, freq="47D")))
+    spelt = data.assign(season=data["date.season"].variable, month=data["date.month"].variable)
+    expected = additive(spelt, covariates="season", cluster="month").fda.predict(spelt)
+    options = {"covariates": "date.season", "cluster": "date.month"}
+    for fit in (additive(data, **options), xfda.plafm(data.y, data.x, **options)):
+        assert_same(fit.fda.predict(data), expected)
+    assert xfda.cross_validate(fit, data, folds=5).prediction.notnull().all()
+    with pytest.raises(ValueError, match=r"no variable or coordinate 'date\.saison'"):
+        additive(data, covariates="date.saison")

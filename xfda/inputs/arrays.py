@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.inputs.units import dequantified, units_in
+from xfda.inputs.validity import is_packed, masked, without_range
 from xfda.numerics.blocks import Array
 
 Source = xr.DataArray | str
@@ -17,7 +19,10 @@ Sources = Source | Sequence[Source]
 
 @dataclass(frozen=True)
 class Named:
-    """An input under the name by which a fit and its errors know it."""
+    """An input under the name by which a fit and its errors know it.
+
+    Its array holds plain numbers where pint held quantities, and NaN outside its valid range.
+    """
 
     name: str
     array: xr.DataArray
@@ -36,11 +41,13 @@ class Named:
                 f"{name!r} has dask chunks of unknown size. Call compute_chunk_sizes() on the dask "
                 "array before wrapping it."
             )
-        units = array.attrs.get("units")
-        # An empty slice shows the array's type without reading a file.
-        if hasattr(array.variable[(slice(0),) * array.ndim].data, "magnitude"):
-            units, array = array.data.units, array.copy(deep=False, data=array.data.magnitude)
-        return cls(name, array, None if units is None else str(units))
+        variable = masked(dequantified(array.variable))
+        if variable is not array.variable:
+            array = xr.DataArray(variable, array.coords, name=array.name)
+        own = array.coords.variables
+        if bare := {k: new for k, old in own.items() if (new := dequantified(old)) is not old}:
+            array = array.drop_vars(list(bare)).assign_coords(bare)
+        return cls(name, array, units_in(variable.attrs))
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -54,14 +61,20 @@ def as_list(sources: Sources | None) -> list[Source]:
 
 
 def look_up(name: Hashable, containers: Iterable[xr.Dataset | xr.DataArray]) -> xr.DataArray:
-    """A variable of a Dataset, or a coordinate of a DataArray."""
-    known: dict[Hashable, None] = {}
+    """A variable of a Dataset, a coordinate of a DataArray, or a part of dates: "time.month"."""
+    known: dict[Hashable, xr.Dataset | xr.DataArray] = {}
     for container in containers:
         names = container.variables if isinstance(container, xr.Dataset) else container.coords
         for candidate in (*names, *container.dims):
             if candidate == name or str(candidate) == name:
                 return container[candidate]
-        known.update(dict.fromkeys(names))
+        known |= {each: container for each in names if each not in known}
+    dates, _, part = str(name).rpartition(".")
+    if dates in known:
+        found = getattr(getattr(known[dates][dates], "dt", None), part, None)
+        if isinstance(found, xr.DataArray):
+            # Under the whole name, new data is asked for the same thing.
+            return found.rename(name).drop_attrs(deep=False)
     raise ValueError(
         f"There is no variable or coordinate {name!r}. Use one of {list(known)}, or pass the "
         "DataArray itself."
@@ -166,6 +179,8 @@ def coordinates(inputs: Iterable[Named], dims: Iterable[Hashable]) -> xr.Coordin
                 continue
             variables[name] = variable.copy(deep=False)
             variables[name].encoding = {}
+            if is_packed(variable):
+                variables[name].attrs = without_range(variable.attrs)
             if name in item.array.xindexes:
                 indexes[name] = item.array.xindexes[name]
     return xr.Coordinates(variables, indexes)

@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.arrays import Named, plain_labels
-from xfda.inputs.times import Clock, Duration, as_length, is_times
+from xfda.inputs.leap_days import Year
+from xfda.inputs.times import Clock, Duration, as_length, is_dates, is_times, recoded
+from xfda.inputs.units import check_units, units_in
 from xfda.inputs.values import Resampling
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
@@ -102,6 +104,11 @@ class Grid:
                     "both need a coordinate."
                 )
             return replace(self, coordinate=curve.array.coords.variables.get(self.dim))
+        if self.clock is None and " since " in (self.units or ""):
+            labels = curve.array.coords.variables[self.dim]
+            if is_dates(labels):  # A fit on undecoded dates shows decoded ones once reopened.
+                numbers = recoded(labels, str(self.units), self.dim)
+                curve = replace(curve, array=curve.array.assign_coords({self.dim: numbers}))
         other = _read(curve, self.dim, self.clock)
         if (other.clock is None) != (self.clock is None):
             raise ValueError(
@@ -119,6 +126,9 @@ class Grid:
         """How to bring the curve `name` from its grid, `other`, onto this one, ascending."""
         if self.has_points_of(other):
             return other.sorting
+        own_year, other_year = Year.of(self.coordinate), Year.of(other.coordinate)
+        if own_year and other_year and own_year.days != other_year.days:
+            return self._by_date_from(other, own_year, other_year, name)
         source, order = other.positions, other.order
         if self.period is not None:
             source = self.positions[0] + (source - self.positions[0]) % self.period
@@ -146,17 +156,21 @@ class Grid:
             )
         return Resampling(order[left], order[right], found.share)
 
+    def _by_date_from(self, other: "Grid", own: Year, theirs: Year, name: str) -> Resampling:
+        """Between years with and without 29 February, which is then a gap as in any common year."""
+        labels = own.labels_in(theirs, self.positions, name)
+        shared = ~np.isnan(labels)
+        period = self.period and self.period + theirs.days - own.days
+        found = Grid(self.dim, None, labels[shared], period=period).resampling_from(other, name)
+        found = found or Resampling(other.order)
+        rank = np.maximum(np.cumsum(shared) - 1, 0)
+        right = found.left if found.right is None else found.right
+        share = np.broadcast_to(found.share, right.shape)[rank]
+        return Resampling(found.left[rank], right[rank], np.where(shared, share, np.nan))
+
     def describe(self) -> str:
         labels = self.numbers if self.coordinate is None else plain_labels(self.coordinate)
         return f"{labels[self.order[0]]} to {labels[self.order[-1]]}"
-
-
-def check_units(what: str, found: str | None, expected: str | None) -> None:
-    if found is not None and expected is not None and found != expected:
-        raise ValueError(
-            f"{what} has units {found!r}, where {expected!r} is expected. Convert the values, or "
-            "correct the units attribute if the two mean the same."
-        )
 
 
 def _read(curve: Named, dim: Hashable, clock: Clock | None) -> Grid:
@@ -171,9 +185,7 @@ def _read(curve: Named, dim: Hashable, clock: Clock | None) -> Grid:
         clock = clock or Clock.of(coordinate)
         grid = Grid(dim, coordinate, clock.count(coordinate, dim), clock.unit, clock)
     elif coordinate.dtype.kind in "iuf":
-        units = coordinate.attrs.get("units")
-        units = None if units is None else str(units)
-        grid = Grid(dim, coordinate, coordinate.values.astype(float), units)
+        grid = Grid(dim, coordinate, coordinate.values.astype(float), units_in(coordinate.attrs))
     else:
         raise ValueError(
             f"{where} holds {coordinate.dtype}. Give it numbers or times with assign_coords, or "
@@ -193,12 +205,28 @@ def _refuse_duplicates(grid: Grid, where: str) -> None:
             "cause is overlapping files or a float32 coordinate too coarse for its steps. Use "
             "drop_duplicates, or rebuild the coordinate in float64."
         )
-    rounding = _FLOAT32_ROUNDING * np.abs(grid.positions[1:]) + 1e-12 * grid.length
-    close = steps <= rounding
-    # Only a step far below the usual one is suspect: a grid with a large offset has all close.
-    if close.any() and (close := close & (steps < 1e-3 * np.quantile(steps, 0.75))).any():
+    if (close := _twins(grid)).any():
         raise ValueError(
             f"{where} has near-duplicate points, such as {grid.positions[close.argmax()]:g}. The "
             "likely cause is an outer join of two versions of one grid (float32 and float64, say). "
             "Give the variables the same coordinate with assign_coords before combining them."
         )
+
+
+def _twins(grid: Grid) -> Array:
+    """Which steps lie between two roundings of one point, and not between two close points."""
+    points, steps = grid.positions, np.diff(grid.positions)
+    close = steps <= _FLOAT32_ROUNDING * np.abs(points[1:]) + 1e-12 * grid.length
+    if not close.any() or grid.coordinate is None or grid.coordinate.dtype.kind in "iu":
+        return np.zeros_like(close)
+    # Only a step far below the usual one is suspect: a grid with a large offset has all close.
+    close &= steps < 1e-3 * np.quantile(steps, 0.75)
+    in_float64 = close & (steps <= 1e-12 * grid.length + 4 * np.spacing(np.abs(points[1:])))
+    if grid.clock is None:
+        is_float32 = points.astype(np.float32) == points
+        close &= is_float32[1:] | is_float32[:-1]
+    else:  # Clocks tick in whole milliseconds, and rounding does not.
+        ticks = steps / as_length("1ms", grid.clock, "")
+        close &= np.abs(ticks - np.maximum(ticks.round(), 1)) > 1e-3
+    # A join doubles every point that float32 cannot hold, and chance only a few.
+    return in_float64 | (close & (close.mean() > 0.1))

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from xfda.inputs.arrays import plain_labels
+from xfda.inputs.units import unit_attrs
 from xfda.numerics.blocks import Array
 
 Duration = float | str | timedelta | np.timedelta64
@@ -89,6 +90,15 @@ def as_length(length: Duration, clock: Clock | None, what: str, of: str = "the g
     if clock is None:
         raise ValueError(f"{what} must be a number, because {of} does not hold times.")
     return pd.Timedelta(length).total_seconds() / _SECONDS[clock.unit]
+
+
+def recoded(dates: xr.Variable, units: str, dim: object) -> xr.Variable:
+    """Dates as the numbers that a file with these units, "days since ...", would hold."""
+    attrs = unit_attrs(units)
+    ends = xr.decode_cf(xr.Dataset({"ends": ("end", [0, 1], attrs)})).variables["ends"]
+    clock = Clock.of(ends)
+    zero, one = clock.count(ends, dim)
+    return xr.Variable(dates.dims, (clock.count(dates, dim) - zero) / (one - zero), attrs)
 
 
 def _seconds(variable: xr.Variable) -> tuple[str, Array, Array]:

@@ -1,5 +1,6 @@
 """Fresh labelled arrays: nothing is inherited from an input but its labels."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -9,6 +10,11 @@ import xarray as xr
 
 from xfda.inputs.arrays import plain_labels
 from xfda.inputs.grids import Grid
+from xfda.inputs.leap_days import YEAR_ATTRS
+from xfda.inputs.units import same_units, unit_attrs
+
+_UNWRITABLE = re.compile(r"(\^|\*\*)[\s(-]*\d*\.\d|\(re\b|^d?B(Z|m|W|V|v|µV|_SPL)$|^unknown$")
+"""UDUNITS misreads a fractional power, and has no product of a logarithmic unit."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ def along(grid: Grid | None) -> tuple[str | Along, ...]:
 
 def described(long_name: str, units: str | None) -> dict[str, str]:
     """An output's attrs."""
-    return {"long_name": long_name} | ({"units": units} if units else {})
+    return {"long_name": long_name} | unit_attrs(units)
 
 
 def labelled(
@@ -84,18 +90,20 @@ def plain(variable: xr.Variable) -> xr.Variable:
     if values.dtype.kind in "UT":
         values = values.astype(object)
     described = ("long_name", "standard_name", "axis", "positive")
-    keep = described if values.dtype.kind in "mMO" else (*described, "units")
+    keep = (
+        described if values.dtype.kind in "mMO" else (*described, "units", "calendar", *YEAR_ATTRS)
+    )
     attrs = {k: v for k, v in variable.attrs.items() if k in keep and isinstance(v, str | Real)}
     return xr.Variable(variable.dims, values, attrs)
 
 
 def divide_units(numerator: str | None, *denominators: str | None) -> str | None:
-    """The units of a quotient, or None unless all are known."""
+    """The units of a quotient, or None unless all are known and UDUNITS can combine them."""
     return _combine_units(numerator, denominators, "/")
 
 
 def multiply_units(first: str | None, *others: str | None) -> str | None:
-    """The units of a product, or None unless all are known."""
+    """The units of a product, or None unless all are known and UDUNITS can combine them."""
     return _combine_units(first, others, " ")
 
 
@@ -105,18 +113,25 @@ def step_units(units: str) -> str:
 
 
 def raise_units(units: str | None, exponent: float) -> str | None:
-    """The units of a power, or None if they are unknown."""
+    """The units of a power, or None if they are unknown or UDUNITS cannot write it."""
     base = multiply_units(units)
     if base is None or base == "1" or exponent == 1:
         return base
-    return f"{base if base.isalnum() else f'({base})'}^{exponent:g}"
+    if exponent % 1 or _UNWRITABLE.search(base):
+        return None
+    return f"{base if base.isalpha() else f'({base})'}^{exponent:g}"
 
 
 def _combine_units(first: str | None, others: Sequence[str | None], sign: str) -> str | None:
-    if first is None or None in others:
+    if not first or not all(others):
         return None
-    parts = [step_units(str(units)) for units in (first, *others)]
+    parts = [re.sub(r"\s*\*\*\s*", "^", step_units(str(units))) for units in (first, *others)]
+    parts = ["1" if same_units(part, "1") and part.isalpha() else part for part in parts]
     parts = [parts[0], *(part for part in parts[1:] if part != "1")]
     if len(parts) == 1:
         return parts[0]
-    return sign.join(part if part.isalnum() else f"({part})" for part in parts)
+    if any(map(_UNWRITABLE.search, parts)):
+        return None
+    # After a blank, UDUNITS reads "percent" as "per cent".
+    bare = [part.isalnum() and not part.startswith("per") for part in parts]
+    return sign.join(p if is_bare else f"({p})" for p, is_bare in zip(parts, bare, strict=True))
