@@ -25,7 +25,8 @@ def test_effect_is_centred_on_zero_and_hidden_outside_the_support(additive):
     found, mesh = additive.fda.effect(), ax.collections[0]
     expected = found.effect.where(found.support).T
     assert_allclose(mesh.get_array().filled(np.nan), expected)
-    assert_allclose(mesh.get_clim(), np.array([-1, 1]) * float(abs(expected).max()))
+    low, high = mesh.get_clim()
+    assert abs(expected).quantile(0.98) < high == -low <= abs(expected).max()
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("t [s]", "x [K]")
     assert bar.get_ylabel() == "effect of x [kg/s]"
 
@@ -50,7 +51,7 @@ def test_forest_plot(additive):
 
 def test_overview_of_an_additive_fit(additive):
     figure = additive.fda.plot()
-    assert titles(figure) == ["effect", "slope, 95% band", "coefficients, 95% intervals"]
+    assert titles(figure) == ["effect", "slope, 95% pointwise band", "coefficients, 95% intervals"]
     assert figure.get_suptitle().startswith("plafm: y ~ x + z + group (60 samples, R² = 0.")
 
 
@@ -120,8 +121,42 @@ def test_facets_share_one_colour_bar(by_lat):
     *axes, _ = by_lat.fda.plot.effect(col="lat", col_wrap=2).axes
     assert [ax.get_title() for ax in axes] == [f"lat = {lat}\neffect" for lat in (0, 10, 20)]
     assert axes[0].get_gridspec().get_geometry() == (2, 2)
-    reach = max(abs(ax.collections[0].get_array()).max() for ax in axes)
+    alone = [by_lat.sel(lat=lat).fda.plot.effect().axes[0] for lat in by_lat.lat]
+    reach = max(ax.collections[0].get_clim()[1] for ax in alone)
     assert {ax.collections[0].get_clim() for ax in axes} == {(-reach, reach)}
+
+
+def test_a_few_extreme_pixels_do_not_set_the_colours(gridded):
+    fit = gridded.copy(deep=True)
+    fit["coef"].loc[{"term": "z", "lat": 50, "lon": 5}] = 1e4
+    mesh = fit.fda.plot.coef("z").axes[0].collections[0]
+    assert 50 < mesh.get_clim()[1] < 70
+    assert mesh.colorbar.extend == "max"
+
+
+def test_four_cells_all_get_a_map():
+    shown = titles(factories.additive(factories.curves(30, 7, cells=4)).fda.plot())
+    assert shown[:4] == [f"lat = {lat}\neffect" for lat in (0, 10, 20, 30)]
+
+
+def test_year_dummies_get_a_panel_of_their_own(data):
+    year = (1990 + data["sample"] % 20).astype(str).rename("year")
+    fit = data.fda.plfm("y", "x", covariates=[year, "z", "group"])
+    for figure in (fit.fda.plot(), fit.fda.plot.coef()):
+        forest, years = figure.axes[-2:]
+        assert [each.get_text() for each in forest.get_yticklabels()] == [
+            "z",
+            "group[b]",
+            "group[c]",
+        ]
+        expected = [0, *(fit.coef.sel(term=f"year[{each}]") for each in range(1991, 2010))]
+        assert_allclose(years.lines[-1].get_xydata().T, [np.arange(1990, 2010), expected])
+        assert years.get_title().startswith("year against 1990")
+
+
+def test_a_derivative_is_called_one(data):
+    fit = xfda.plfm(data.y, xfda.smooth(data.x, "t", derivative=1))
+    assert fit.fda.plot().axes[0].get_ylabel().startswith("slope of first derivative of x")
 
 
 @pytest.fixture(scope="module")

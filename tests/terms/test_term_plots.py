@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.collections import QuadMesh
 
 from tests.terms.regressions import ALL, sample, stacked
-from xfda.terms import Smooth
+from xfda.terms import Fixed, Random, Smooth
 
 matplotlib.use("Agg")
 
@@ -33,7 +33,7 @@ def test_a_function_is_a_line_in_its_band():
     np.testing.assert_allclose(ax.lines[-1].get_ydata(), fit.fda.effect("v").effect)
     upper = fit.fda.confint("effect", curve="v", confidence=0.8).upper.max()
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(float(upper))
-    assert (ax.get_xlabel(), ax.get_title()) == ("v", "effect, 80% band")
+    assert (ax.get_xlabel(), ax.get_title()) == ("v", "effect, 80% pointwise band")
 
 
 def test_a_surface_has_its_first_variable_upright():
@@ -77,8 +77,43 @@ def test_a_curve_has_a_panel_for_each_level():
 
 
 def test_many_levels_are_cut_short():
-    data = sample(120)
-    fit = ALL["plfm"](data.assign(site=(data.sample % 12).astype(str)), by="site")
+    data = sample(140)
+    fit = ALL["plfm"](data.assign(site=(data.sample % 14).astype(str)), by="site")
     axes = fit.fda.plot.slope().axes
-    assert len(axes) == 9
-    assert "9 of 12" in axes[0].get_title()
+    assert len(axes) == 12
+    assert "12 of 14" in axes[0].get_title()
+
+
+def test_random_levels_are_ranked_and_fixed_years_keep_their_order():
+    data = sample(120)
+    data = data.assign(site=data.sample % 24, year=2000 + data.sample // 24)
+    fit = ALL["plfm"](data, Random("site"), Fixed("year"))
+    sites = fit.fda.plot().axes[1]
+    assert sites.get_xlabel() == "site, ranked by effect"
+    np.testing.assert_allclose(sites.lines[-1].get_ydata(), np.sort(fit.fda.effect("site").effect))
+    (years,) = fit.fda.plot.effect("year", confidence=0.8).axes
+    limits = fit.fda.confint("effect", curve="year", confidence=0.8)
+    drawn = np.array(years.collections[0].get_segments()).T
+    np.testing.assert_allclose(drawn, [[limits.year] * 2, [limits.lower, limits.upper]])
+
+
+def test_a_few_levels_are_named_with_a_panel_for_each_coefficient():
+    fit = ALL["plfm"](sample(), Fixed("group", slope="v"))
+    _, slopes = fit.fda.plot.effect("group").axes
+    expected = fit.fda.effect("group").effect.sel(coefficient="v").to_series().sort_values()[::-1]
+    assert [label.get_text() for label in slopes.get_yticklabels()] == list(expected.index)
+    np.testing.assert_allclose(slopes.lines[-1].get_xdata(), expected)
+
+
+def test_the_levels_of_an_interaction_are_named_by_both():
+    data = sample()
+    fit = ALL["plfm"](data.assign(late=data.sample > 44), Fixed(["group", "late"]))
+    (ax,) = fit.fda.plot.effect("group:late").axes
+    assert "b, True" in [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_the_levels_of_a_curve_response_are_curves():
+    fit = ALL["concurrent"](sample(), Fixed("group"))
+    (ax,) = fit.fda.plot.effect("group").axes
+    drawn = [line.get_ydata() for line in ax.lines[1:]]
+    np.testing.assert_allclose(drawn, fit.fda.effect("group").effect)

@@ -1,6 +1,7 @@
 """Plots of fits and of curves. Each returns a matplotlib Figure, and imports matplotlib on use."""
 
 from xfda.plots.boxes import boxplot
+from xfda.plots.checks import autocorrelation, calibration
 from xfda.plots.coefficients import coef
 from xfda.plots.components import modes
 from xfda.plots.effects import effect, slope
@@ -10,7 +11,9 @@ from xfda.plots.spaghetti import curves
 from xfda.plots.whole_fit import overview
 
 __all__ = [
+    "autocorrelation",
     "boxplot",
+    "calibration",
     "coef",
     "curves",
     "diagnostics",

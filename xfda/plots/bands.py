@@ -25,4 +25,6 @@ class Bands:
         )
 
     def describe(self, noun: str) -> str:
-        return f"{100 * self.confidence:g}% {'simultaneous ' * self.simultaneous}{noun}"
+        """`noun` is "band" for a curve, and "intervals" for separate numbers."""
+        kind = "simultaneous " if self.simultaneous else "pointwise " * (noun == "band")
+        return f"{100 * self.confidence:g}% {kind}{noun}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,19 +10,20 @@ import numpy as np
 import xarray as xr
 
 from xfda.models import methods
+from xfda.models.regression import Regression
 from xfda.plots.bands import Bands
 from xfda.plots.layout import Panel, Target, faceted
+from xfda.plots.levels import level_panels
 from xfda.plots.marks import draw_estimate, draw_map, is_few
-from xfda.plots.sampling import PICKED, Cells
-from xfda.plots.text import caption, how_many, label_of, listed, place_name
+from xfda.plots.sampling import PICKED, Cells, slices_of
+from xfda.plots.scales import Scale
+from xfda.plots.text import caption, listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_MAPS = 6
-"""The number of cells that get a map when no facets are asked for."""
-MAX_SLICES = 9
-"""The number of panels for one term in one cell."""
+"""The number of cells whose maps stand for many, when no facets are asked for."""
 
 
 def effect(
@@ -39,14 +40,18 @@ def effect(
     """Map the fitted F(t, x): red raises the response, blue lowers it, and grey has no data.
 
     A `Smooth` is a line with its band or, with a second variable or a grid, a map; with both, a
-    map at the grid's start, middle and end. With `by`, each level has a panel, up to nine.
+    map at the grid's start, middle and end. With `by`, each level has a panel, up to twelve.
+
+    A `Fixed` or `Random` term has each level's effect on its interval, ranked unless it is fixed
+    and its levels are numbers or dates.
 
     Parameters
     ----------
     fit
-        The result of a regression. Of the cells that `row` and `col` leave, six get a map.
+        The result of a regression. Of the cells that `row` and `col` leave, up to twelve get a
+        map, and of more, six.
     curve
-        One of the curves or smooth terms; by default each of them.
+        The name of a term; by default each curve and smooth term.
     confidence, simultaneous
         The band, as in `confint`.
     ax
@@ -104,30 +109,35 @@ def _names(known: Iterable[str], curve: str | None) -> list[Any]:
 def effect_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
     """`limit` is the number of cells to show where each needs a map."""
     model = methods.regression_of(fit)
-    term = model.model.design.terms[model.function_number(curve)]
+    if curve in model.groups:
+        return level_panels(fit, curve, bands, limit)
+    number = model.function_number(curve)
+    term = model.model.design.terms[number]
     grid = model.formula.variable(term.inputs[0]).grid or model.response.grid
     if grid is None and len(term.inputs) == 1:
         return _lines(fit, "effect", curve, bands)
-    cells = Cells.of(fit, limit)
+    sliced = model.response.grid is not None and len(term.inputs) > 1
+    each = len(model.model.design.effects(number)) * (3 if sliced else 1)
+    cells = Cells.for_panels(fit, limit, each)
     found = methods.effect(cells.fit, curve)
     surfaces = found["effect"].where(found["support"]).assign_attrs(found["effect"].attrs)
     across = "value_2" if grid is None or "value_2" in found.dims else grid.dim
     if grid and across != grid.dim:
         surfaces = surfaces.isel({grid.dim: np.unique([0, grid.size // 2, grid.size - 1])})
     surfaces = surfaces.transpose(..., "value", across)
-    return _maps(cells, surfaces, label_of(surfaces), ("effect", curve))
+    return _maps(cells, surfaces, _label(model, "effect", curve, surfaces), ("effect", curve))
 
 
 def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
     model = methods.regression_of(fit)
     if model.fit.model != "function_on_function" or model.fit.options["stationary"]:
         return _lines(fit, "slope", curve, bands)
-    cells = Cells.of(fit, limit)
+    cells = Cells.for_panels(fit, limit)
     found = methods.slope(cells.fit, curve)
     # Outside the window of lags, β is not estimated and has no error.
     surfaces = found["slope"].where(found["slope_se"] > 0)
     surfaces = _named_apart(surfaces, curve, model.response.name)
-    return _maps(cells, surfaces, label_of(found["slope"]), ("slope", curve))
+    return _maps(cells, surfaces, _label(model, "slope", curve, found["slope"]), ("slope", curve))
 
 
 def _lines(
@@ -137,7 +147,8 @@ def _lines(
     found = getattr(methods, what)(cells.fit, curve)
     if is_few(cells):
         found.update(bands.of(cells.fit, what, curve))
-    label, note = label_of(found[what]), bands.describe("band") if is_few(cells) else cells.note
+    label = _label(methods.regression_of(fit), what, curve, found[what])
+    note = bands.describe("band") if is_few(cells) else cells.note
     found = found.where(found["support"]) if "support" in found else found
     return [
         Panel(
@@ -145,15 +156,15 @@ def _lines(
             (what, curve),
             caption(name, listed(what, note)),
         )
-        for name, part in _slices(found, found[what].transpose(PICKED, ...).dims[1:-1])
+        for name, part in slices_of(found, found[what].transpose(PICKED, ...).dims[1:-1])
     ]
 
 
-def _slices(data: Any, dims: Sequence[Hashable]) -> list[tuple[str, Any]]:
-    """The parts along the dims that a panel cannot show, and their names."""
-    places = [dict(zip(dims, at, strict=True)) for at in np.ndindex(*(data.sizes[d] for d in dims))]
-    note = how_many(MAX_SLICES, len(places), "panels")
-    return [(listed(place_name(data, at), note), data.isel(at)) for at in places[:MAX_SLICES]]
+def _label(model: Regression, what: str, name: str, estimate: xr.DataArray) -> str:
+    """A variable's name can mislead, since a derivative keeps it, so its long name comes first."""
+    long_names = {each.name: each.long_name for each in model.formula.predictors}
+    subject = long_names.get(name) or name
+    return Scale.of(model).on_link(f"{what} of {subject}", estimate.attrs.get("units"))
 
 
 def _named_apart(surfaces: xr.DataArray, *owners: str) -> xr.DataArray:
@@ -172,5 +183,5 @@ def _maps(
     return [
         Panel(partial(draw_map, surface, label), quantity, caption(cell, name, note))
         for cell, own in zip(cells.names, surfaces.transpose(PICKED, ...), strict=True)
-        for name, surface in _slices(own, own.dims[:-2])
+        for name, surface in slices_of(own, own.dims[:-2])
     ]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from xfda.plots.scales import mark_ratios
 from xfda.plots.text import WIDTH, caption, literal, place_name
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ Target: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 MAX_PANELS = 64
 PANEL_INCHES = 4.2, 3.4
+BAR_INCHES = 0.9
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ def _compose(panels: Sequence[Panel], columns: int, given: Target, title: str) -
     if given is not None:
         _add_legend(axes[0], keys, loc="best")
         return figure.figure
+    if len(groups) > 1:
+        barred = [ax for group in groups.values() for ax, key in group if key.scale is not None]
+        count = len({axes.index(ax) % columns for ax in barred})
+        figure.set_figwidth(figure.get_figwidth() + BAR_INCHES * count)
     _add_legend(figure, keys, loc="outside lower center", across=figure.get_figwidth())
     if title:
         figure.suptitle(literal(title, int(10 * figure.get_figwidth())))
@@ -154,6 +160,8 @@ def _given_axes(given: Target, count: int) -> list[Axes]:
 
 def _add_colour_bars(group: Sequence[tuple[Axes, Key]], *, once: bool) -> None:
     """Widen the panels' colour scales to one, and show it `once` or beside each."""
+    from matplotlib.colors import LogNorm
+
     scaled = [(ax, key, key.scale) for ax, key in group if key.scale is not None]
     limits = [limit for _, _, scale in scaled for limit in scale.get_clim()]
     for _, _, scale in scaled:
@@ -161,9 +169,21 @@ def _add_colour_bars(group: Sequence[tuple[Axes, Key]], *, once: bool) -> None:
         scale.set_clim(min(limits), max(limits))
     for ax, key, scale in scaled[:1] if once else scaled:
         beside = [each for each, _ in group] if once and len(group) > 1 else ax
-        bar = ax.figure.colorbar(scale, ax=beside, label=literal(key.scale_label))
+        shown = [each for _, _, each in scaled] if once else [scale]
+        label, extend = literal(key.scale_label), _beyond(shown)
+        bar = ax.figure.colorbar(scale, ax=beside, label=label, extend=extend)
+        if isinstance(scale.norm, LogNorm):
+            mark_ratios(bar.ax.yaxis)
         if key.scale_ruler is not None:
             key.scale_ruler.mark(bar.ax.yaxis)
+
+
+def _beyond(scales: Sequence[ScalarMappable]) -> str:
+    """The ends of the colour bar that some values pass, which get an arrow."""
+    low, high = scales[0].get_clim()
+    arrays = [values for scale in scales if (values := scale.get_array()) is not None]
+    under, over = any(a.min() < low for a in arrays), any(a.max() > high for a in arrays)
+    return ("neither", "min", "max", "both")[under + 2 * over]
 
 
 def _add_legend(owner: Any, keys: Sequence[Key], loc: str, across: float = 0.0) -> None:

@@ -8,15 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.plots import colours
 from xfda.plots.layout import Key
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells
+from xfda.plots.scales import as_ratios, mark_ratios
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import LineCollection
+
+_FOOT = 0.15
+"""The share of a panel's height that a histogram takes."""
 
 
 def draw_zero(ax: Axes, ruler: Ruler | None = None, at: float = 0.0) -> None:
@@ -60,59 +65,111 @@ def is_few(cells: Cells) -> bool:
     return len(cells.names) <= len(colours.CATEGORIES)
 
 
-def draw_cells(ax: Axes, cells: Cells, x: Array, y: Array) -> Key:
-    """A line for each cell: named if they are few, and a bundle otherwise."""
-    if not is_few(cells):
+def draw_lines(ax: Axes, names: Sequence[str], x: Array, y: Array) -> Key:
+    """A line for each name: in the legend if they are few, and a bundle otherwise."""
+    if len(names) > len(colours.CATEGORIES):
         draw_bundle(ax, x, y, colors=colours.BLUE)
         return Key()
-    each = zip(cells.names, *np.broadcast_arrays(x, y), colours.CATEGORIES, strict=False)
+    each = zip(names, *np.broadcast_arrays(x, y), colours.CATEGORIES, strict=False)
     lines = {name: ax.plot(u, v, color=colour)[0] for name, u, v, colour in each}
     return Key({name: line for name, line in lines.items() if name})
 
 
+def draw_cells(ax: Axes, cells: Cells, x: Array, y: Array) -> Key:
+    return draw_lines(ax, cells.names, x, y)
+
+
+def draw_shares(ax: Axes, edges: Array, shares: Array) -> None:
+    """A histogram along the foot of a panel, whatever its y-axis."""
+    from matplotlib.patches import StepPatch
+
+    heights = _FOOT * ratio(shares, np.nanmax(shares, initial=0))
+    style: Any = {"color": colours.HIDDEN, "linewidth": 0, "zorder": 0}
+    # Unlike add_patch, this leaves the limits alone.
+    ax.add_artist(StepPatch(heights, edges, transform=ax.get_xaxis_transform(), **style))
+
+
 def draw_estimate(
-    cells: Cells, estimate: xr.DataArray, bounds: xr.Dataset | None, label: str, ax: Axes
+    cells: Cells,
+    estimate: xr.DataArray,
+    bounds: xr.Dataset | None,
+    label: str,
+    ax: Axes,
+    *,
+    ratios: bool = False,
 ) -> Key:
-    """Each cell's curve, between its `bounds` if given."""
+    """Each cell's curve, between its `bounds` if given. As `ratios`, their exp on a log axis."""
     ruler = Ruler.of(estimate[estimate.transpose(PICKED, ...).dims[1]])
 
     def rows(array: xr.DataArray) -> Array:
-        return array.transpose(PICKED, ...).values[:, ruler.order]
+        values = array.transpose(PICKED, ...).values[:, ruler.order]
+        return as_ratios(values) if ratios else values
 
-    draw_zero(ax, ruler)
+    if ratios:
+        (ax.set_xscale if ruler.is_vertical else ax.set_yscale)("log")
+    draw_zero(ax, ruler, at=float(ratios))
     if bounds is not None:
         limits = rows(bounds["lower"]), rows(bounds["upper"])
         for lower, upper, colour in zip(*limits, colours.CATEGORIES, strict=False):
             draw_band(ax, ruler, lower, upper, colour, 0.22 / len(cells.names) ** 0.5)
     key = draw_cells(ax, cells, *ruler.xy(rows(estimate)))
     ruler.frame(ax, label)
+    if ratios:
+        mark_ratios(ax.xaxis if ruler.is_vertical else ax.yaxis)
     return key
 
 
-def draw_map(surface: xr.DataArray, label: str, ax: Axes, *, signed: bool = True) -> Key:
-    """A (y, x) array, turned if only x is vertical. If `signed`, white is zero."""
+def draw_map(
+    surface: xr.DataArray,
+    label: str,
+    ax: Axes,
+    *,
+    signed: bool = True,
+    ratios: bool = False,
+    dotted: xr.DataArray | None = None,
+) -> Key:
+    """A (y, x) array, turned if only x is vertical, with a dot wherever `dotted` is true.
+
+    If `signed`, white is zero. As `ratios`, the colour bar reads the exp of the values.
+    """
+    from matplotlib.colors import LogNorm, Normalize
+
     y, x = (Ruler.of(surface[dim]) for dim in surface.dims)
     if x.is_vertical and not y.is_vertical:
         surface, y, x = surface.T, x, y
     values = np.ma.masked_invalid(surface.values[np.ix_(y.order, x.order)])
-    low, high = (values.min(), values.max()) if values.count() else (0.0, 0.0)
-    reach = max(-low, high)
+    limits = _colour_limits(values.compressed(), signed)
     mesh = ax.pcolormesh(
-        _edges(x.ascending),
-        _edges(y.ascending),
-        values,
+        edges_around(x.ascending),
+        edges_around(y.ascending),
+        as_ratios(values) if ratios else values,
         cmap=colours.DIVERGING if signed else colours.SEQUENTIAL,
-        vmin=-reach if signed else low,
-        vmax=reach if signed else high,
+        norm=LogNorm(*as_ratios(limits)) if ratios else Normalize(*limits),
         rasterized=True,
     )
+    if dotted is not None:
+        rows, columns = np.nonzero(dotted.transpose(*surface.dims).values)
+        size = np.clip(70 / max(surface.shape), 0.4, 4)
+        style: Any = {"color": colours.BLACK, "markersize": size, "markeredgewidth": 0}
+        ax.plot(x.numbers[columns], y.numbers[rows], "o", rasterized=len(rows) > 5000, **style)
     ax.set_facecolor(colours.HIDDEN)
     x.mark(ax.xaxis)
     y.mark(ax.yaxis)
     return Key(scale=mesh, scale_label=label) if values.count() else Key()
 
 
-def _edges(centres: Array) -> Array:
+def _colour_limits(values: Array, signed: bool) -> Array:
+    """A few extreme pixels, at the edge of the data, must not bleach all the others."""
+    if not values.size:
+        return np.zeros(2)
+    if not signed:
+        return np.array([values.min(), values.max()])
+    sizes = np.abs(values)
+    bulk = 1.25 * np.quantile(sizes, 0.98, method="lower")
+    return np.array([-1, 1]) * (min(bulk, sizes.max()) or sizes.max())
+
+
+def edges_around(centres: Array) -> Array:
     if len(centres) == 1 or not np.isfinite(centres).all() or centres[0] == centres[-1]:
         return np.nan_to_num(centres[0]) + np.linspace(-0.5, 0.5, len(centres) + 1)
     middles = (centres[1:] + centres[:-1]) / 2

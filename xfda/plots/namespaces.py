@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import xarray as xr
 
 from xfda.plots.boxes import boxplot
+from xfda.plots.checks import autocorrelation, calibration
 from xfda.plots.coefficients import coef
 from xfda.plots.components import modes
 from xfda.plots.effects import effect, slope
@@ -40,6 +41,8 @@ class FitPlots:
     slope = forwarding(slope)
     coef = forwarding(coef)
     diagnostics = forwarding(diagnostics)
+    autocorrelation = forwarding(autocorrelation)
+    calibration = forwarding(calibration)
     selection = forwarding(selection)
     modes = forwarding(modes)
 

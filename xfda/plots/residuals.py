@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.new_data import NewData, find_variables
-from xfda.models import methods
+from xfda.inputs.new_data import NewData
+from xfda.models.checks import OBSERVED, PREDICTED, RESIDUAL
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
 from xfda.plots import colours
-from xfda.plots.layout import Key, Panel, Target, faceted
+from xfda.plots.checks import (
+    against_data,
+    autocorrelation_panel,
+    calibration_panel,
+    dates_of,
+    is_binary,
+)
+from xfda.plots.layout import Key, Panel, Target
 from xfda.plots.marks import draw_zero
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import at_random, pick
-from xfda.plots.text import how_many, label_of, literal, with_units
+from xfda.plots.text import how_many, label_of, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,55 +46,38 @@ def diagnostics(
     """Draw observations and residuals against predictions, and the residuals in order.
 
     The order is that of the response's grid if it has one, or else of the first sample dim. A
-    least-squares fit also gets a normal quantile plot. At most 10,000 points are drawn.
+    least-squares fit also gets a normal quantile plot, and samples with dates their
+    `autocorrelation`. For a binary response, the first panel is the `calibration` curve. At most
+    10,000 points are drawn.
 
     Parameters
     ----------
     fit
-        The result of a regression. The cells that `row` and `col` leave are pooled, except that
-        quantile levels get a row each.
+        The result of a regression. The cells that `row` and `col` leave are each standardised and
+        then pooled, except that quantile levels get a row each.
     data
         As in `residuals`: a Dataset, or the response followed by the predictors.
     ax, row, col, col_wrap
         As in `effect`.
     """
-    regression = methods.regression_of(fit)
-    residual = methods.residuals(fit, data)
-    prediction = methods.predict(fit, _without_response(regression, data))
-    found = xr.Dataset({"xfda_residual": residual, "xfda_prediction": prediction})
-    cells = [dim for dim in fit["status"].dims if dim in found.dims]
-    if "quantile" in cells and (row, col, col_wrap) == (None, None, None):
-        row = "quantile"
-    return faceted(found, partial(_panels, regression), cells, ax, row, col, col_wrap)
-
-
-def _without_response(regression: Regression, data: NewData) -> NewData:
-    if isinstance(data, xr.Dataset):
-        return data
-    formula = regression.formula
-    extras = {role: formula.extras[role] for role in ("offset", "trials") if role in formula.extras}
-    items = find_variables([*formula.variables, *extras.values()], data)
-    needed = items[1 : len(formula.variables) + ("offset" in extras)]
-    return [item.array.rename(item.name) for item in needed]
+    return against_data(fit, data, _panels, ax, row, col, col_wrap)
 
 
 def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
-    residual, response = found["xfda_residual"], regression.response
+    residual, response = found[RESIDUAL], regression.response
     wanted = [response.grid.dim] if response.grid else regression.formula.sample_dims
     dims = list(residual.dims)
-    if not dims:
-        raise ValueError("Diagnostics need several samples, and the data has one.")
     ruler_dim = next(dim for dim in (*wanted, *dims) if dim in dims)
     ruler, total = Ruler.of(residual[ruler_dim]), math.prod(residual.shape)
     positions = at_random(total, MAX_POINTS)
     points = pick(found, dims, positions).compute()
-    errors, predicted = points["xfda_residual"].values, points["xfda_prediction"].values
+    errors, predicted = points[RESIDUAL].values, points[PREDICTED].values
     place = ruler.numbers[np.unravel_index(positions, residual.shape)[dims.index(ruler_dim)]]
-    error_label, predicted_label = label_of(residual), label_of(found["xfda_prediction"])
-    observed_label = with_units(f"observed {response.long_name or response.name}", response.units)
+    error_label, predicted_label = label_of(residual), label_of(found[PREDICTED])
+    observed, observed_label = points[OBSERVED].values, label_of(found[OBSERVED])
 
     def agreement(ax: Axes) -> Key:
-        _scatter(ax, predicted, predicted + errors, predicted_label, observed_label)
+        _scatter(ax, predicted, observed, predicted_label, observed_label)
         if (seen := predicted[np.isfinite(predicted)]).size:
             ax.axline((seen[0], seen[0]), slope=1, color=colours.GUIDE, linewidth=0.8)
         return Key()
@@ -117,7 +106,12 @@ def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
     if regression.fit.options.get("family", "gaussian") == "gaussian":
         drawings.append(normality)
     note = how_many(len(positions), total, "points")
-    return [Panel(draw, draw.__name__, note) for draw in drawings]
+    panels = [Panel(draw, draw.__name__, note) for draw in drawings]
+    if is_binary(regression):
+        panels[0] = calibration_panel(found)
+    if (dates := dates_of(regression, found)) is not None:
+        panels.append(autocorrelation_panel(found, dates))
+    return panels
 
 
 def _scatter(ax: Axes, x: Array, y: Array, x_label: str, y_label: str) -> Key:

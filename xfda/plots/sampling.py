@@ -2,18 +2,23 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xfda.numerics.blocks import Array
 from xfda.numerics.status import Status
-from xfda.plots.text import how_many, place_name
+from xfda.plots.text import how_many, listed, place_name
 
 PICKED = "xfda_picked"
 """The one dim along which the chosen lie."""
 
 MAX_CELLS = 60
+MAX_SLICES = 12
+"""The number of panels for one term in one cell."""
+MAX_PANELS_EACH = 24
+"""The number for one term in all cells."""
 
 
 def at_random(count: int, limit: int, groups: Array | None = None) -> Array:
@@ -36,6 +41,13 @@ def pick(data: xr.Dataset, dims: Sequence[Hashable], positions: Array) -> xr.Dat
     return data.isel({d: xr.Variable(PICKED, i) for d, i in zip(dims, indices, strict=True)})
 
 
+def slices_of(data: Any, dims: Sequence[Hashable]) -> list[tuple[str, Any]]:
+    """The parts along the dims that a panel cannot show, and their names."""
+    places = [dict(zip(dims, at, strict=True)) for at in np.ndindex(*(data.sizes[d] for d in dims))]
+    note = how_many(MAX_SLICES, len(places), "panels")
+    return [(listed(place_name(data, at), note), data.isel(at)) for at in places[:MAX_SLICES]]
+
+
 @dataclass(frozen=True)
 class Cells:
     """Some of a fit's cells, as a fit along `PICKED`. A lone fit is one cell without a name."""
@@ -43,6 +55,12 @@ class Cells:
     fit: xr.Dataset
     names: list[str]
     note: str
+
+    @classmethod
+    def for_panels(cls, fit: xr.Dataset, limit: int, each: int = 1) -> "Cells":
+        """For `each` panels a cell. A sample stands for many cells, never for a few more."""
+        count = fit["status"].size if fit["status"].size <= 2 * limit else limit
+        return cls.of(fit, min(count, MAX_PANELS_EACH // min(each, MAX_SLICES)))
 
     @classmethod
     def of(cls, fit: xr.Dataset, limit: int = MAX_CELLS) -> "Cells":

@@ -1,6 +1,6 @@
 """Labels from names and attrs, which matplotlib shows letter for letter."""
 
-import textwrap
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -9,6 +9,7 @@ import xarray as xr
 
 from xfda.inputs.arrays import plain_labels
 from xfda.numerics.blocks import Array
+from xfda.plots.units import readable
 
 WIDTH = 36
 """The number of letters that fit along the shorter side of a panel."""
@@ -26,11 +27,29 @@ def _wrapped(line: str, width: int) -> list[str]:
     """Units stay together if they can."""
     name, bracket, units = line.rpartition(" [")
     if len(line) <= width or not bracket:
-        return textwrap.wrap(line, width)
-    *lines, last = textwrap.wrap(name, width) or [""]
+        return _lines(line, width)
+    *lines, last = _lines(name, width) or [""]
     if len(last + bracket + units) <= width:
         return [*lines, last + bracket + units]
-    return [*lines, last, *textwrap.wrap(f"[{units}", width)]
+    return [*lines, last, *_lines(f"[{units}", width)]
+
+
+def _lines(text: str, width: int) -> list[str]:
+    """Broken at spaces. A word longer than a line breaks after "_" or "/" if it can."""
+    lines: list[str] = []
+    for word in text.split():
+        pieces = (
+            [word]
+            if len(word) <= width
+            else re.findall(f".{{1,{width}}}?(?:[_/]|$)|.{{{width}}}", word)
+        )
+        for i, piece in enumerate(pieces):
+            space = "" if i else " "
+            if lines and len(lines[-1] + space + piece) <= width:
+                lines[-1] += space + piece
+            else:
+                lines.append(piece)
+    return lines
 
 
 def shortened(text: str, width: int) -> str:
@@ -40,7 +59,8 @@ def shortened(text: str, width: int) -> str:
 
 
 def with_units(name: str, units: object) -> str:
-    return name if units in (None, "", "1") else f"{name} [{units}]"
+    shown = "" if units is None else readable(str(units))
+    return f"{name} [{shown}]" if shown else name
 
 
 def label_of(array: xr.DataArray) -> str:

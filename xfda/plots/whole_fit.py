@@ -12,7 +12,14 @@ from xfda.curves.fpca.contents import MODEL as FPCA
 from xfda.models.methods import regression_of
 from xfda.plots.bands import Bands
 from xfda.plots.cell_values import draw_over_cells
-from xfda.plots.coefficients import coef_panels, notable_terms
+from xfda.plots.coefficients import (
+    MAX_ROWS,
+    coef_panels,
+    crowding,
+    is_forest,
+    notable_terms,
+    without,
+)
 from xfda.plots.components import N_MODES, mode_panels, variance_panel
 from xfda.plots.effects import effect_panels, slope_panels
 from xfda.plots.layout import Panel, Target, faceted
@@ -63,8 +70,10 @@ def _regression_panels(fit: xr.Dataset) -> list[Panel]:
     slopes = () if opened.model == "concurrent_ridge" else curves
     panels = [panel for name in effects for panel in effect_panels(fit, name, bands, N_MAPS)]
     panels += [panel for name in slopes for panel in slope_panels(fit, name, bands, N_MAPS)]
-    if terms := notable_terms(fit)[:MAX_TERMS]:
-        panels += coef_panels(fit, terms, bands)
+    for term in model.model.design.groups.terms:
+        panels += effect_panels(fit, term.name, bands, N_MAPS) if term.random else []
+    if terms := _shown_terms(fit):
+        panels += coef_panels(fit, terms, bands, MAX_TERMS)
     if opened.core_dims("r2"):
         cells = Cells.of(fit)
         draw = partial(draw_estimate, cells, cells.fit["r2"], None, "R²")
@@ -75,6 +84,15 @@ def _regression_panels(fit: xr.Dataset) -> list[Panel]:
     return panels
 
 
+def _shown_terms(fit: xr.Dataset) -> list[str]:
+    """The many levels of a factor never take the place of other covariates."""
+    terms = notable_terms(fit)
+    factors = crowding(fit, terms, MAX_TERMS)
+    if not is_forest(fit):
+        return without(terms, factors)[:MAX_TERMS]
+    return without(terms, factors)[:MAX_ROWS] + [label for f in factors for label in f.labels]
+
+
 def _has_r2(fit: Fit) -> bool:
     """R² does not judge a quantile."""
     return "r2" in fit and fit.options.get("family") != "quantile"
@@ -82,7 +100,7 @@ def _has_r2(fit: Fit) -> bool:
 
 def _title(fit: Fit) -> str:
     response, dataset = fit.formula.response, fit.dataset
-    right = " + ".join(term.name for term in fit.formula.predictors if not term.weighting)
+    right = " + ".join(dict.fromkeys(t.source for t in fit.formula.predictors if not t.weighting))
     formula = right if response is None else f"{response.name} ~ {right}"
     facts = []
     if fit.cells.dims:
@@ -92,6 +110,6 @@ def _title(fit: Fit) -> str:
         if _has_r2(fit) and not dataset["r2"].dims:
             facts.append(f"R² = {float(dataset['r2']):.3f}")
     if response is not None:
-        facts.append(how_many(MAX_TERMS, len(notable_terms(dataset)), "terms"))
+        facts.append(how_many(len(_shown_terms(dataset)), len(notable_terms(dataset)), "terms"))
     aside = listed(*facts)
     return f"{fit.model}: {formula}" + (aside and f" ({aside})")
