@@ -26,6 +26,7 @@ from xfda.models.methods import (
     residuals,
     slope,
 )
+from xfda.models.questions import attributable, contrast, cumulative
 from xfda.models.validation import cross_validate
 from xfda.options import set_options
 
@@ -34,9 +35,12 @@ __version__ = "0.1.0"
 __all__ = [
     "Conley",
     "accessor",
+    "attributable",
     "concurrent_ridge",
     "confint",
+    "contrast",
     "cross_validate",
+    "cumulative",
     "datasets",
     "depth",
     "distance",

@@ -23,7 +23,7 @@ from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
 from xfda.inputs.conley import Conley
 from xfda.inputs.declarations import Declaration
-from xfda.models import methods
+from xfda.models import methods, questions
 from xfda.models.additive import plafm, plfm
 from xfda.models.concurrent import concurrent_ridge
 from xfda.models.function_on_function import function_on_function
@@ -143,6 +143,9 @@ class DatasetAccessor(_Accessor):
     extrapolation = forwarding(methods.extrapolation)
     effect = forwarding(methods.effect)
     slope = forwarding(methods.slope)
+    contrast = forwarding(questions.contrast)
+    cumulative = forwarding(questions.cumulative)
+    attributable = forwarding(questions.attributable)
     summary = forwarding(summary)
     cross_validate = forwarding(cross_validate)
     transform = forwarding(transform)

@@ -7,29 +7,35 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Table
+from xfda.chunked import Field, Table
 from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_distinct_names
 from xfda.inputs.clusters import CLUSTER_ROLES, groupings
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
+from xfda.inputs.series import Timeline
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import is_categorical, numeric
 from xfda.inputs.variables import Variable, categorical_variable, group_variable
 from xfda.numerics.engine.design import INTERCEPT
 from xfda.numerics.inference.dependence import Dependence
+from xfda.warning import warn
+
+LOST_TO_GAPS = 0.25
+"""Seasons cut from a series lose a smaller share of their times than this to their lags."""
 
 
 @dataclass(frozen=True)
 class Input:
     """An array, with its grid if it is a curve or, with `weighs`, the weights of one.
 
-    With `labels`, its values name groups.
+    With `labels`, its values name groups. With a `timeline` it is a series, on a grid of lags.
     """
 
     item: Named
     grid: Grid | None = None
     weighs: bool = False
     labels: bool = False
+    timeline: Timeline | None = None
 
     def is_same_as(self, other: "Input") -> bool:
         """Whether terms can share them. Each curve stands alone."""
@@ -119,6 +125,11 @@ def build_frame(
     extras = extras or {}
     modelled = [*predictors, *([] if response is None else [response])]
     items = with_distinct_names([each.item for each in modelled]) + list(extras.values())
+    if response and any(
+        e.timeline and e.item.array.identical(response.item.array) for e in predictors
+    ):
+        # A series that is regressed on its own past is one variable of new data.
+        items[len(predictors)] = response.item
     grids = [each.grid for each in modelled] + [None] * len(extras)
     grid_dims = [grid.dim for grid in grids if grid is not None]
     for item, grid in zip(items, grids, strict=True):
@@ -145,6 +156,9 @@ def build_frame(
             mask = "mask" if item.array.dtype.kind == "b" else "numbers"
             weighting = mask if samples.keys() & set(item.dims) else "kept"
             variables.append(replace(Variable.of(item, each.grid), weighting=weighting))
+        elif (line := each.timeline) is not None:
+            series = {"series": str(line.dim), "step": line.step, "timed": line.timed}
+            variables.append(replace(Variable.of(item, each.grid), **series))  # type: ignore[arg-type]
         elif each.labels:
             variables.append(group_variable(item))
         elif each.grid is None and is_times(item.array.variable):
@@ -162,6 +176,7 @@ def build_frame(
     fields += [outcome.field(items[lead], "response")] if outcome else []
     roles = {role: Variable(item.name) for role, item in given.items()}
     fields += [roles[role].field(given[role], role) for role in given if role not in CLUSTER_ROLES]
+    fields += _histories(pairs)
 
     table = Table(tuple(fields), cells, samples)
     weighed = partial(_used_samples, None, given.get("weights"))
@@ -174,6 +189,24 @@ def build_frame(
         coordinates([items[lead], *items], table.sizes),
         grouped.dependence,
     )
+
+
+def _histories(predictors: Sequence[tuple[Variable, Named]]) -> list[Field]:
+    """For each series, NaN at the times whose past is not on its axis. They lack no value that
+    could have been there, so they are dropped without the warning for gaps in curves."""
+    fields = []
+    for variable, item in (pair for pair in predictors if pair[0].series):
+        windows = variable.windows(item)
+        lacking, at_start = (~windows.complete).mean(), len(windows.lags) / len(windows.ticks)
+        if lacking - at_start > LOST_TO_GAPS:
+            warn(
+                f"{lacking:.0%} of the times of {item.name!r} are left out, because their lags "
+                f"reach across a gap in {variable.series!r}. To have short gaps filled, reindex "
+                "the data to a whole time axis."
+            )
+        known = xr.Variable(variable.series, np.where(windows.complete, 0, np.nan))
+        fields.append(Field(f"past of {variable.name}", known))
+    return fields
 
 
 def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable]) -> None:

@@ -75,7 +75,13 @@ def new_samples(
     roles: Sequence[tuple[str, Variable]], new: NewData, cells: xr.DataArray
 ) -> NewSamples:
     """Read the terms, each under its role, for a fit whose cells are those of `cells`."""
-    items = find_variables([term for _, term in roles], new)
+    return samples_of(roles, find_variables([term for _, term in roles], new), cells)
+
+
+def samples_of(
+    roles: Sequence[tuple[str, Variable]], items: Sequence[Named], cells: xr.DataArray
+) -> NewSamples:
+    """The same, from each term's input."""
     grid_dims = [term.grid.dim for _, term in roles if term.grid is not None]
     for (_, term), item in zip(roles, items, strict=True):
         check_grid_dims(item, term.grid, grid_dims)

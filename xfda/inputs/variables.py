@@ -7,8 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from xfda.chunked import Field
+from xfda.chunked.lagging import Windows, windowed
 from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.grids import Grid, check_units
+from xfda.inputs.series import Timeline
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import Numbers, level_codes, numeric
 from xfda.numerics.blocks import Array
@@ -39,6 +41,8 @@ class Variable:
         fit because they are the same for all samples.
     labels
         If it labels groups, the dtype of its levels.
+    series, step, timed
+        If the curve is a series' own past, and its grid the lags: as in that series' `Timeline`.
     """
 
     name: str
@@ -49,6 +53,9 @@ class Variable:
     clock: Clock | None = None
     weighting: str | None = None
     labels: str | None = None
+    series: str | None = None
+    step: float | None = None
+    timed: bool = False
 
     @property
     def source(self) -> str:
@@ -79,6 +86,22 @@ class Variable:
         non_negative = role in ("weights", "trials") or self.weighting is not None
         if self.grid is None:
             return Field(role, numeric(item), (), Numbers(self.name, None, non_negative))
+        if self.series is not None:
+            windows = self.windows(item)
+            variable = numeric(item)
+            reach, starts = windows.reach(slice(None))
+            values = windowed(
+                variable.isel({self.series: reach}).values,
+                starts,
+                variable.get_axis_num(self.series),
+                self.grid.size,
+            )
+            return Field(
+                role,
+                xr.Variable((*variable.dims, self.grid.dim), values),
+                (self.grid.dim,),
+                Numbers(self.name),
+            )
         if self.weighting == "mask" and item.array.dtype.kind != "b":
             raise ValueError(
                 f"The fit's grid_weights were a mask, but {self.name!r} holds {item.array.dtype} "
@@ -87,6 +110,17 @@ class Variable:
         resampling = self.grid.resampling_from(self.grid.seen_in(item), self.name)
         prepare = Numbers(self.name, resampling, non_negative)
         return Field(role, numeric(item), (self.grid.dim,), prepare)
+
+    def windows(self, item: Named) -> Windows:
+        assert self.grid is not None
+        if self.grid.dim in item.dims:
+            raise ValueError(
+                f"The dim {self.grid.dim!r} is made from the series {self.name!r}, which cannot "
+                "have it itself. Pass the plain series, or rename that dim."
+            )
+        timeline = Timeline.of(item, self.series)
+        timeline.check_step(self.step, self.timed, self.name)
+        return timeline.windows(self.grid, self.name)
 
     def _check_positions(self, item: Named) -> None:
         array = item.array

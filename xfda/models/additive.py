@@ -16,6 +16,7 @@ from xfda.inputs.declarations import Covariates, Request, declared
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.new_data import NewData
+from xfda.inputs.series import Lags
 from xfda.inputs.times import Duration
 from xfda.kernels import Kernel, Linear
 from xfda.models import pooling
@@ -49,6 +50,7 @@ def plafm(
     *,
     covariates: Covariates | None = None,
     dim: PerCurve[Hashable] | None = None,
+    lags: PerCurve[Lags | None] = None,
     sample_dims: Dims | None = None,
     pool: Dims | None = None,
     kernel: PerCurve[Kernel] = None,
@@ -83,7 +85,10 @@ def plafm(
         Numeric, boolean or categorical scalars Z, or names of coordinates. They are not penalised.
         Also `xfda.terms`: ``Smooth("rain")``, ``Fixed("county")`` or ``Random("subject")``.
     dim
-        The curves' grid dim; by default the one that the response lacks.
+        The curves' grid dim; by default the one that the response lacks. With `lags`, time.
+    lags
+        (first, last), in steps or as durations. The predictor is then a series along `dim`, and
+        each sample's curve is its own past, on a new dim `lag`. The lags' effects are summed.
     sample_dims
         The dims that index replicates; needed when the response has several.
     pool
@@ -142,7 +147,10 @@ def plafm(
     """
     one_of(family, get_args(FamilyName), "family")
     y = Named.of(response, "response")
-    inputs = curves_with_grids(curves, dim, period, [*y.dims, *as_dims(sample_dims)], [y])
+    samples = as_dims(sample_dims)
+    inputs = curves_with_grids(
+        curves, dim, period, [*y.dims, *samples], [y], lags, samples or y.dims
+    )
     beside, names = [y, *(each.item for each in inputs)], [each.item.name for each in inputs]
     settings = zip(
         inputs,
@@ -179,6 +187,7 @@ def plfm(
     *,
     covariates: Covariates | None = None,
     dim: PerCurve[Hashable] | None = None,
+    lags: PerCurve[Lags | None] = None,
     sample_dims: Dims | None = None,
     pool: Dims | None = None,
     kernel: PerCurve[Linear | None] = None,
@@ -236,6 +245,7 @@ class Additive(Regression):
     most_features, most_columns = 300, MAX_FEATURES
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
+    linearised = staticmethod(prediction.linearised)
     evaluate = staticmethod(prediction.evaluate)
     variance_of_rows = staticmethod(prediction.variance_of_rows)
 
@@ -297,8 +307,16 @@ class Additive(Regression):
         return Contents(name, entries, {**labels, "term_2": labels["term"]}, contents.options)
 
     @property
+    def link(self) -> str:
+        return self.model.family.link
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (1 + self.model.design.n_columns,)
+
+    @property
     def link_units(self) -> str | None:
-        return self.response.units if self.model.family.link == "identity" else "1"
+        return self.response.units if self.link == "identity" else "1"
 
     @property
     def levels(self) -> float | list[float] | None:

@@ -1,6 +1,6 @@
-"""A curve in a model of a scalar response, as declared by `kernel`, `grid_weights` and `by`."""
+"""A curve in a model of a scalar response, as declared by `kernel`, `lags` and the like."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from xfda.inputs.arrays import Named, Source, named
 from xfda.inputs.declarations import Context, Curve
 from xfda.inputs.frame import Input
 from xfda.inputs.grids import Grid
+from xfda.inputs.series import Timeline
 from xfda.inputs.variables import Variable
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.bases.curves import curve_basis, is_explicit
@@ -24,10 +25,14 @@ from xfda.numerics.terms.protocol import Term
 @saved("curve_effect")
 @dataclass(frozen=True, eq=False)
 class CurveEffect(Curve):
+    """With `lags`, in steps, the curve is the past of a series along the dim `series`."""
+
     kernel: Kernel
     max_missing: float
     weighting: Weighting
     weights: Any
+    series: Hashable | None = None
+    lags: tuple[int, int] | None = None
 
     SOURCES = ("x", "by", "weights")
 
@@ -49,9 +54,13 @@ class CurveEffect(Curve):
             )
         item, grid = curve.item, curve.grid
         assert grid is not None
+        series = lags = None
+        if curve.timeline is not None:
+            series, lags = curve.timeline.dim, (int(grid.numbers[0]), int(grid.numbers[-1]))
+            weights = "sum" if weights is None else weights
         weighting, given = _weights(weights, item, grid, beside)
         varying: Any = by if isinstance(by, list | tuple | None) else named([by], "by", beside)[0]
-        settings = kernel, gap_limit(max_missing), weighting, given
+        settings = kernel, gap_limit(max_missing), weighting, given, series, lags
         return cls(item, grid.dim, grid.period, *settings, by=varying)  # type: ignore[arg-type]
 
     @property
@@ -59,25 +68,30 @@ class CurveEffect(Curve):
         return super().inputs + ([] if self.weights is None else [self.weights])
 
     def input(self, role: str, item: Named, response: Input) -> Input:
-        if role != "weights":
+        if role == "weights":
+            return Input(item, self.input("x", self.x, response).grid, weighs=True)  # type: ignore[arg-type]
+        if role != "x" or self.lags is None:
             return super().input(role, item, response)
-        return Input(item, super().input("x", self.x, response).grid, weighs=True)  # type: ignore[arg-type]
+        timeline = Timeline.of(item, self.series)
+        return Input(item, timeline.grid(self.lags, self.dim), timeline=timeline)
 
     def term(self, variables: Sequence[Variable], context: Context) -> Term:
         grid = variables[0].grid
         assert grid is not None
         ragged = self.weighting == "observed" or variables[-1].weighting in ("numbers", "mask")
         centred = context.intercept and not ragged
+        first_lag = self.lags[0] if self.lags else None
         return Functional(
             name=context.name,
             inputs=tuple(variable.name for variable in variables),
             rule=GapRule(grid.domain, self.max_missing, trust_all=is_explicit(self.kernel)),
             kernel=self.kernel,
-            basis=curve_basis(self.kernel, grid.domain, context.name, centred),
+            basis=curve_basis(self.kernel, grid.domain, context.name, centred, 0.0, first_lag),
             length=grid.length,
             centred=centred,
             ragged=ragged,
             weighting=self.weighting,
+            first_lag=first_lag,
         )
 
 

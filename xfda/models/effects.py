@@ -1,6 +1,6 @@
 """A term's effect or slope in every cell, labelled and in the data's own units."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,8 @@ import xarray as xr
 from xfda.chunked import single_threaded_blas
 from xfda.inputs.variables import Variable
 from xfda.models.regression import Regression
-from xfda.numerics.blocks import Array
-from xfda.numerics.inference.surfaces import Interval
+from xfda.numerics.blocks import Array, Arrays
+from xfda.numerics.inference.surfaces import Interval, Points
 from xfda.numerics.records import select
 from xfda.numerics.status import Status
 from xfda.numerics.terms.functional import Functional
@@ -28,18 +28,22 @@ MULTIPLIED = ("at 0", "per unit")
 
 
 def effect_of(
-    model: Regression, name: str | None, values: Values | None, interval: Interval | None
+    model: Regression,
+    name: str | None,
+    values: Values | None,
+    interval: Interval | None,
+    reference: Any = None,
 ) -> xr.Dataset:
     number = model.function_number(name)
     term, state = model.model.design.terms[number], model.record("predict", "report").states[number]
     variables = [model.formula.variable(each) for each in term.inputs]
     if isinstance(term, Functional):
         grid, per = variables[0].grid, [model.weight_units(number)]
-        ticks = _ticks(term.name, variables[:1], values, state.support[..., None, :])
+        ticks = ticks_of(term.name, variables[:1], values, state.support[..., None, :])
     else:
         assert isinstance(term, ScalarTerm)
         grid, per = model.response.grid, []
-        ticks = _ticks(term.name, variables, values, term.support(state))
+        ticks = ticks_of(term.name, variables, values, term.support(state))
     numbers, shape = [each for each, _ in ticks], [len(each) for each, _ in ticks]
     at = np.stack(np.meshgrid(*numbers, indexing="ij")).reshape(len(ticks), -1)
     points = [grid.size] if grid else []
@@ -51,7 +55,10 @@ def effect_of(
 
     dims = ["value", *(f"value_{i + 2}" for i in range(len(ticks) - 1))]
     axes = (*along(grid), *dims)
-    found = evaluated(model, number, "effect", axes, per, at, interval, within=within, shape=shape)
+    asked = Points(at, _reference(term.name, variables[: len(ticks)], reference))
+    found = evaluated(
+        model, number, "effect", axes, per, asked, interval, within=within, shape=shape
+    )
     inside = {"support": Entry(axes, "whether the training data reached this value")}
     found.update(model.fit.label(inside, {"support": within.reshape(-1, *points, *shape)}))
     for dim, variable, (_, labels) in zip(dims, variables, ticks, strict=False):
@@ -60,7 +67,19 @@ def effect_of(
     return found
 
 
-def _ticks(
+def _reference(name: str, variables: Sequence[Variable], reference: Any) -> Array | None:
+    if reference is None:
+        return None
+    is_search = isinstance(reference, str) and not variables[0].clock
+    if is_search or np.size(reference) != len(variables):
+        raise ValueError(
+            f"reference must be one value for each variable of {name!r}; got {reference!r}. "
+            "cumulative(reference='minimum').reference has a curve's minimum."
+        )
+    return np.array([numbers for numbers, _ in ticks_of(name, variables, reference, None)])
+
+
+def ticks_of(
     name: str, variables: Sequence[Variable], values: Values | None, support: Array | None
 ) -> list[tuple[Array, Array]]:
     """For each variable, its values as numbers and as labels. `support` is (..., variables, 2)."""
@@ -97,7 +116,7 @@ def evaluated(
     name: str,
     axes: tuple[str | Along, ...],
     per: Sequence[str | None],
-    at: Array | None,
+    at: Points | Array | None,
     interval: Interval | None,
     scale: float = 1.0,
     within: Array | None = None,
@@ -128,12 +147,23 @@ def evaluated(
     if interval is not None:
         arrays |= {"lower": estimate - half, "upper": estimate + half}
         names |= {side: f"{side} limit of {long_name}" for side in ("lower", "upper")}
-    if term.by is None:
-        entries = {key: Entry(axes, text, units) for key, text in names.items()}
-        return fit.label(entries, {key: values[:, 0] for key, values in arrays.items()})
-    if term.by.levels is None and model.formula.variable(term.by.name).units not in (None, "1"):
-        # The two effects differ in their units.
-        units = None
-    entries = {key: Entry((term.by.name, *axes), text, units) for key, text in names.items()}
-    labels = np.array(term.by.levels or MULTIPLIED, object)
-    return fit.label(entries, arrays).assign_coords({term.by.name: labels})
+    return by_effect(
+        model, number, {key: Entry(axes, t, units) for key, t in names.items()}, arrays
+    )
+
+
+def by_effect(
+    model: Regression, number: int, entries: Mapping[str, Entry], arrays: Arrays
+) -> xr.Dataset:
+    """Label (cells, effects, ...) arrays of a term. One with `by` gets a dim for its effects."""
+    by = model.model.design.terms[number].by
+    if by is None:
+        return model.fit.label(entries, {key: values[:, 0] for key, values in arrays.items()})
+    # The two effects of a number differ in their units.
+    mixed = by.levels is None and model.formula.variable(by.name).units not in (None, "1")
+    entries = {
+        key: Entry((by.name, *entry.axes), entry.long_name, None if mixed else entry.units)
+        for key, entry in entries.items()
+    }
+    labels = np.array(by.levels or MULTIPLIED, object)
+    return model.fit.label(entries, arrays).assign_coords({by.name: labels})

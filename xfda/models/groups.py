@@ -1,6 +1,7 @@
 """The effects of a fit's levels, labelled; and new levels that it has no effect for."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -21,19 +22,26 @@ COEFFICIENT = "coefficient"
 """The dim along which a level's intercept and slopes lie."""
 
 
-def level_effects(model: Regression, number: int, interval: Interval | None) -> xr.Dataset:
+def level_effects(
+    model: Regression, number: int, interval: Interval | None, reference: Any = None
+) -> xr.Dataset:
     """On the group's own dim; for several variables, on one dim with each as a coordinate."""
     fit, groups = model.fit, model.model.design.groups
     term, place = groups.terms[number], groups.places[number]
     if term.name in fit.cells.dims:
         raise ValueError(f"{term.name!r} is a dim of the fit's cells too. Select one cell first.")
     record = model.record("predict", "interval")
-    estimate = record.groups.effects[:, place]
+    estimate, loadings = record.groups.effects[:, place], record.groups.loadings[:, place]
     rows = np.arange(place.stop - place.start)
     variance = record.groups.variances[:, place][:, rows, ..., rows % term.width].swapaxes(0, 1)
+    if reference is not None:
+        base = _level(model, term, reference) * term.width + rows % term.width
+        estimate, loadings = estimate - estimate[:, base], loadings - loadings[:, base]
+        variance = variance + variance[:, base]
+        variance[:, base == rows] = 0
     for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
         own = select(record, slice(cell, cell + 1))
-        variance[cell] += model.variance_of_rows(model.model, own, own.groups.loadings[:, place])[0]
+        variance[cell] += model.variance_of_rows(model.model, own, loadings[cell, None])[0]
     error = np.sqrt(variance) + 0 * estimate
     arrays = {"effect": estimate, "effect_se": error}
     if interval is not None:
@@ -59,6 +67,17 @@ def level_effects(model: Regression, number: int, interval: Interval | None) -> 
         variable = model.formula.variable(name)
         found.coords[variable.source] = term.name, _labels(variable)[codes]
     return found.assign_coords({COEFFICIENT: ["intercept", *term.slopes]}) if sloped else found
+
+
+def _level(model: Regression, term: GroupTerm, label: Any) -> int:
+    """The position of the level with this label; for an interaction, with these labels."""
+    sources = [model.formula.variable(name).source for name in term.inputs[: len(term.counts)]]
+    labels = label if isinstance(label, list | tuple) else [label]
+    if len(labels) == len(sources):
+        items = {source: xr.DataArray(each) for source, each in zip(sources, labels, strict=True)}
+        if (level := levels_in(model, term, items).item()) >= 0:
+            return level
+    raise ValueError(f"reference must be a level of {term.name!r}; got {label!r}.")
 
 
 def _labels(variable: Variable) -> Array:

@@ -38,22 +38,30 @@ def regression_of(fit: xr.Dataset) -> Regression:
 def _predicted(fit: xr.Dataset, new: NewData, **options: Any) -> xr.Dataset:
     model = regression_of(fit)
     found = model.predict(new, **options)
+    warn_of_unknown_levels(model, new, **options)
+    return found
+
+
+def warn_of_unknown_levels(model: Regression, new: NewData, **options: Any) -> None:
     if terms := unknown_levels(model, new, [variable for _, variable in model.roles(**options)]):
         warn(
             f"Some samples get NaN: {' and '.join(terms)} has no effect for their level, which is "
             "new or carried no information. With Random, a new level gets the population's."
         )
-    return found
 
 
 def _effect(
-    model: Regression, name: str | None, values: Values | None, interval: Interval | None
+    model: Regression,
+    name: str | None,
+    values: Values | None,
+    interval: Interval | None,
+    reference: Any,
 ) -> xr.Dataset:
     if name in model.groups:
         if values is not None:
             raise ValueError(f"The effect of {name!r} has all its levels. Select some with sel.")
-        return level_effects(model, model.groups[name], interval)
-    return effect_of(model, name, values, interval)
+        return level_effects(model, model.groups[name], interval, reference)
+    return effect_of(model, name, values, interval, reference)
 
 
 def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
@@ -111,18 +119,22 @@ def confint(
     simultaneous: bool = False,
     curve: str | None = None,
     values: Values | None = None,
+    reference: Any = None,
 ) -> xr.Dataset:
     """`lower` and `upper`, shaped like `coef`, `effect` or `slope`.
 
     A `simultaneous` band holds everywhere at once: along a coefficient curve or a slope, over an
-    effect's support, or across scalar coefficients. `curve` and `values` are as in `effect`.
+    effect's support, or across scalar coefficients. `curve`, `values` and `reference` are as in
+    `effect`.
     """
     one_of(of, ("coef", "effect", "slope"), "of")
     model, interval = regression_of(fit), Interval(share(confidence, "confidence"), simultaneous)
     if of == "coef":
         return coefficient_limits(model, interval)
     found = (
-        _effect(model, curve, values, interval) if of == "effect" else model.slope(curve, interval)
+        _effect(model, curve, values, interval, reference)
+        if of == "effect"
+        else model.slope(curve, interval)
     )
     return found[["lower", "upper"]]
 
@@ -136,7 +148,11 @@ def extrapolation(fit: xr.Dataset, new: NewData) -> xr.DataArray:
 
 
 def effect(
-    fit: xr.Dataset, curve: str | None = None, *, values: Values | None = None
+    fit: xr.Dataset,
+    curve: str | None = None,
+    *,
+    values: Values | None = None,
+    reference: Any = None,
 ) -> xr.Dataset:
     """A curve's F(t, x), or a `Smooth`: `effect`, `effect_se` and `support`.
 
@@ -159,8 +175,10 @@ def effect(
         default the only curve.
     values
         By default 101 across the training range. For a `Smooth` of two variables, a pair.
+    reference
+        A value, or a level. The result is then F(t, x) − F(t, reference), with that one's error.
     """
-    return _effect(regression_of(fit), curve, values, None)
+    return _effect(regression_of(fit), curve, values, None, reference)
 
 
 def slope(fit: xr.Dataset, curve: str | None = None) -> xr.Dataset:

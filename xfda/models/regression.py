@@ -23,6 +23,7 @@ from xfda.numerics.engine.design import Design, width
 from xfda.numerics.engine.model import Model
 from xfda.numerics.groups.layout import Groups
 from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Evaluated, Interval
 from xfda.numerics.records import Use
 from xfda.numerics.screening.samples import GapRule
@@ -65,6 +66,7 @@ class Regression(ABC):
     """The variable that intervals are centred on."""
     _predict: Callable[..., Any]
     _predict_interval: Callable[..., Any]
+    linearised: Callable[..., Linearised]
     evaluate: Callable[..., Evaluated]
     variance_of_rows: Callable[..., Array]
 
@@ -245,6 +247,15 @@ class Regression(ABC):
     def slope_rows(self) -> list[xr.Dataset]:
         """What the summary shows of each curve beside its test."""
         return []
+
+    @property
+    def link(self) -> str:
+        return "identity"
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of one sample's part in the rows that `variance_of_rows` takes."""
+        return (self.model.design.n_columns,)
 
     @property
     def link_units(self) -> str | None:

@@ -150,6 +150,8 @@ def _additive(fit: _Upgrade) -> None:
         means, support = fit.values(f"xfda_function_means_{i}"), fit.values(f"xfda_support_{i}")
         fit.put(f"xfda_term_{i}_means", means[..., :-2])
         fit.put(f"xfda_term_{i}_clipped", means[..., -2:])
+        for name in ("bulk", "histogram"):
+            fit.put(f"xfda_term_{i}_{name}", np.full_like(support[..., 0, :], np.nan))
         fit.put(f"xfda_term_{i}_weights", fit.domain(i).weights * ~np.isnan(support[..., 0]))
         declared = {"kernel": kernel, "max_missing": gap, "weighting": "trapezoid", "weights": None}
         term = {"kernel": kernel, "basis": {"kind": "curve_basis", "parts": parts}}

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import xarray as xr
 
-from xfda.chunked import Field, Output, map_samples
-from xfda.inputs.new_data import NewData, new_samples
+from xfda.chunked import Field, Output, Table, map_samples
+from xfda.inputs.new_data import NewData, NewSamples, new_samples
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Arrays, Block
 from xfda.results.format import Fit
@@ -34,23 +34,11 @@ def apply_fit(
     axes = {axis for entry in entries.values() for axis in entry.axes if isinstance(axis, str)}
     if clashing := axes & samples.table.sizes.keys():
         raise ValueError(f"The dim {clashing.pop()!r} has a name that the result uses. Rename it.")
-    fields = [
-        Field(
-            "predictor" if name in kept else name,
-            fit.variable(name).isel(samples.cell_positions, missing_dims="ignore"),
-            fit.core_dims(name),
-            is_state=name not in kept,
-        )
-        for name in (*state, *kept)
-    ]
-    fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
     outputs = {
         name: Output({dim: fit.dataset.sizes[dim] for dim in entry.dims})
         for name, entry in entries.items()
     }
-    arrays = map_samples(
-        replace(samples.table, derived=derived).with_fields(*fields), function, outputs
-    )
+    arrays = map_samples(with_state(fit, samples, state, kept, derived), function, outputs)
 
     def relabelled(axis: str | Along) -> str | Along:
         for (_, term), item in zip(roles, samples.items, strict=True):
@@ -66,6 +54,23 @@ def apply_fit(
         result = result.assign_coords({dim: fit.dataset[dim].values for dim in own})
     first = [dim for dim in samples.items[0].dims if dim in result.dims]
     return result.transpose(*dict.fromkeys([*first, *samples.dims]), ...)
+
+
+def with_state(
+    fit: Fit, samples: NewSamples, state: Sequence[str], kept: Sequence[str], derived: int
+) -> Table:
+    """The samples' table, with those of the fit's variables."""
+    fields = [
+        Field(
+            "predictor" if name in kept else name,
+            fit.variable(name).isel(samples.cell_positions, missing_dims="ignore"),
+            fit.core_dims(name),
+            is_state=name not in kept,
+        )
+        for name in (*state, *kept)
+    ]
+    fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
+    return replace(samples.table, derived=derived).with_fields(*fields)
 
 
 def _own_dims(field: Field) -> tuple[str, ...]:

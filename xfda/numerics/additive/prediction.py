@@ -11,19 +11,34 @@ from xfda.numerics.engine.coefficients import linear_predictor
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.families.protocol import Forecast
 from xfda.numerics.inference.bands import t_quantile
-from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface
+from xfda.numerics.inference.linear_functions import Linearised
+from xfda.numerics.inference.surfaces import Evaluated, Interval, Points, Surface
 from xfda.numerics.terms.functional import Functional
 from xfda.numerics.terms.protocol import ScalarTerm
 
 
-def _linear(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array, Array]:
-    """The features, and the linear predictor: NaN for a sample that lacks too much."""
+def linearised(model: AdditiveModel, fit: AdditiveFit, block: Block) -> Linearised:
+    features, eta = _without_levels(model, fit, block)
+    return Linearised(eta, eta, _with_constant(features))
+
+
+def _with_constant(features: Array) -> Array:
+    return np.concatenate([np.ones((*features.shape[:2], 1)), features], axis=2)
+
+
+def _without_levels(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array, Array]:
     screened = model.design.screen(block, fit.states)
     features = model.design.rows(block, screened, fit.states).values
     eta = linear_predictor(features, fit.coefficients) + block.named.get("offset", 0.0)
+    return features, np.where(screened.usable & block.has_covariates, eta, np.nan)
+
+
+def _linear(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array, Array]:
+    """The features, and the linear predictor: NaN for a sample that lacks too much."""
+    features, eta = _without_levels(model, fit, block)
     if fit.groups is not None:
         eta += fit.groups.of(model.design.groups, model.design.groups.membership(block))
-    return features, np.where(screened.usable & block.has_covariates, eta, np.nan)
+    return features, eta
 
 
 def predict(model: AdditiveModel, fit: AdditiveFit, block: Block) -> Array:
@@ -40,7 +55,7 @@ def predict_interval(
 ) -> tuple[Array, Array, Array]:
     features, eta = _linear(model, fit, block)
     family, df = model.family, (fit.df if kind == "mean" else fit.residual_df)[:, None]
-    rows = np.concatenate([np.ones((*block.shape, 1)), features], axis=2)
+    rows = _with_constant(features)
     variance: Array = np.zeros(())
     if fit.groups is not None:
         membership = model.design.groups.membership(block)
@@ -73,10 +88,10 @@ def evaluate(
     fit: AdditiveFit,
     number: int,
     effect: Array,
-    values: Array | None,
+    values: Points | None,
     interval: Interval,
 ) -> Evaluated:
-    """One cell's effect of a term at (inputs, values), or without `values` its slope."""
+    """One cell's effect of a term, or without `values` its slope."""
     design, term, state = model.design, model.design.terms[number], fit.states[number]
     own = design.selecting(number, effect, constant=True)
     coefficients, df = own @ fit.coefficients[0], float(fit.df[0])
@@ -95,8 +110,8 @@ def evaluate(
         if values is None:
             surface = term.slope(state)
         else:
-            surface = term.effect(state, values[0], centred=not term.ragged)
-            if not term.ragged and not design.intercept:
+            surface = term.effect(state, values, centred=not term.ragged)
+            if not term.ragged and not design.intercept and values.reference is None:
                 # The constant whose integral is the curve's mean contribution.
                 constant = term.mean_features(state)[0] @ coefficients / state.weights.sum()
     found = surface.evaluate(coefficients, covariance, df, interval)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -10,7 +10,8 @@ from numpy.polynomial.chebyshev import chebvander
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.arrays import slices, weighted_sum
 from xfda.numerics.bases.grid import GridBasis, grid_basis
-from xfda.numerics.bases.points import MAX_POINTS, PointBasis
+from xfda.numerics.bases.lags import lag_basis
+from xfda.numerics.bases.points import PointBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Totals
@@ -159,36 +160,47 @@ def has_value_scale(kernel: Kernel) -> bool:
 
 
 def curve_basis(
-    kernel: Kernel, domain: Domain, name: str, centred: bool, value_range: float = 0.0
+    kernel: Kernel,
+    domain: Domain,
+    name: str,
+    centred: bool,
+    value_range: float = 0.0,
+    first_lag: int | None = None,
 ) -> CurveBasis:
     """The basis for a kernel. `value_range` is needed if it has a value scale.
 
-    With `centred`, an intercept absorbs functions of t alone.
+    With `centred`, an intercept absorbs functions of t alone. With `first_lag`, t is a lag.
     """
     points = domain.points.astype(float).tobytes()
-    return _built(kernel, points, domain.periodic, name, centred, value_range)
+    return _built(kernel, points, domain.periodic, name, centred, value_range, first_lag)
 
 
 @lru_cache(maxsize=4)
 def _built(
-    kernel: Kernel, points: bytes, periodic: bool, name: str, centred: bool, value_range: float
+    kernel: Kernel,
+    points: bytes,
+    periodic: bool,
+    name: str,
+    centred: bool,
+    value_range: float,
+    first_lag: int | None,
 ) -> CurveBasis:
     """A basis and its priors' factors take a fifth of a small fit, and loops refit one grid."""
     domain = Domain(np.frombuffer(points), periodic)
     scale = None if kernel is None else kernel.grid_scale
 
-    def on_grid(ladder: tuple[float, ...]) -> GridBasis:
-        if scale is None:
-            return grid_basis(domain, ladder, LADDER_TOLERANCE)
-        return grid_basis(domain, [scale])
+    def on_grid(ladder: tuple[float, ...], own: Domain = domain) -> GridBasis:
+        if scale is not None:
+            return grid_basis(own, [scale])
+        if first_lag is None:
+            return grid_basis(own, ladder, LADDER_TOLERANCE)
+        lags = first_lag + np.round(own.points * (len(domain.points) - 1), 6)
+        return lag_basis(lags, ladder[:-1], LADDER_TOLERANCE)
 
     parts = []
     if not isinstance(kernel, Gaussian):
-        slope = (
-            PointBasis.of(domain, LINEAR_GRID_SCALES, LADDER_TOLERANCE, MAX_POINTS)
-            if scale is None
-            else on_grid(())
-        )
+        ladder = partial(on_grid, LINEAR_GRID_SCALES)
+        slope = PointBasis.of(domain, ladder, LADDER_TOLERANCE) if scale is None else ladder()
         parts.append(Part(Identity(), slope, np.ones((1, 1, 1))))
     if isinstance(kernel, Gaussian) and kernel.value_scale is not None:
         half = value_range / (2 * kernel.value_scale)

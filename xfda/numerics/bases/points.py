@@ -1,5 +1,6 @@
 """A coefficient for each grid point, so that a slope can be as fine as the grid and the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,15 +39,20 @@ class PointBasis:
 
     @classmethod
     def of(
-        cls, domain: Domain, scales: tuple[float, ...], tolerance: float, most: int
+        cls,
+        domain: Domain,
+        ladder: Callable[[Domain], GridBasis],
+        tolerance: float,
+        most: int = MAX_POINTS,
     ) -> "PointBasis":
+        """`ladder` makes the smooth basis on the middles of the runs."""
         count = len(domain.points)
         starts = np.arange(min(count, most)) * count // min(count, most)
         middles = np.add.reduceat(domain.points, starts) / np.diff(starts, append=count)
         runs = Domain(middles, domain.periodic)
-        ladder, fine = (grid_basis(runs, each, tolerance) for each in (scales, (FINE_SCALE,)))
+        fine = grid_basis(runs, (FINE_SCALE,), tolerance)
         widths = np.add.reduceat(domain.weights, starts)
-        return cls(starts, widths, count, ladder, fine.functions @ factor(fine.priors[0]))
+        return cls(starts, widths, count, ladder(runs), fine.functions @ factor(fine.priors[0]))
 
     @property
     def rank(self) -> int:

@@ -187,11 +187,11 @@ class Design:
         matrix[:, constant:][:, self.columns[number]] = effect
         return matrix
 
-    def features_at(self, number: int, states: States, values: Array) -> Array:
-        """A scalar term's (values, size) features at (inputs, values), for one cell's states."""
+    def features_at(self, number: int, states: States, at: Any) -> Array:
+        """A scalar term's (values, size) features at some `Points`, for one cell's states."""
         term = self.terms[number]
         assert isinstance(term, ScalarTerm)
-        return term.features(list(values[:, None]), states[number])[0]
+        return at.features(lambda values: term.features(list(values[:, None]), states[number])[0])
 
     def fixed_columns(self, rows: Array) -> Array:
         """The constant, if any, and the other columns without a penalty."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +60,24 @@ class GroupEffects:
             entries = np.r_[tuple(groups.entries[number] for number in groups.random)]
             new = (membership.given - membership.values)[..., entries]
             total += np.vecdot(new @ self.random_cov, new)[..., None]
+        return total if self.effects.ndim == 3 else total[..., 0]
+
+    def variance_along(self, groups: Groups, gradient: Any) -> Array:
+        """The same for any combinations of the effects: sparse (cells × n, coefficients) rows."""
+        variances = self.variances if self.effects.ndim == 3 else self.variances[:, :, None]
+        widths = np.concatenate([np.full(t.n_levels * t.width, t.width) for t in groups.terms])
+        within = np.concatenate([np.tile(np.arange(t.width), t.n_levels) for t in groups.terms])
+        entries, n = gradient.tocoo(), gradient.shape[0] // len(variances)
+        total = np.zeros((gradient.shape[0], variances.shape[2]))
+        for k in range(groups.width):
+            rows, own, values = (
+                a[k < widths[entries.col]] for a in (*entries.coords, entries.data)
+            )
+            if len(rows):
+                products = values * gradient[rows, own - within[own] + k]
+                blocks = np.nan_to_num(variances[rows // n, own, :, k])
+                np.add.at(total, rows, products[:, None] * blocks)
+        total = total.reshape(len(variances), n, -1)
         return total if self.effects.ndim == 3 else total[..., 0]
 
 

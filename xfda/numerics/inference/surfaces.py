@@ -1,6 +1,6 @@
 """A term's effect or slope over points and values: its estimate, its error and its band."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,18 @@ class Interval:
     confidence: float
     simultaneous: bool
     within: Array | bool = True
+
+
+@dataclass(frozen=True)
+class Points:
+    """The (inputs, values) at which an effect is asked for, and any (inputs, 1) `reference`."""
+
+    values: Array
+    reference: Array | None = None
+
+    def features(self, function: Callable[[Array], Array]) -> Array:
+        """The function's (values, size) features, less those of the reference."""
+        return function(self.values) - (0 if self.reference is None else function(self.reference))
 
 
 @dataclass(frozen=True)

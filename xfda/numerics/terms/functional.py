@@ -11,7 +11,7 @@ from xfda.numerics.arrays import ratio, slices
 from xfda.numerics.bases.curves import CurveBasis, FunctionSums, curve_basis, value_scaling
 from xfda.numerics.blocks import Array, Totals
 from xfda.numerics.engine.priors import TensorPrior
-from xfda.numerics.inference.surfaces import Surface
+from xfda.numerics.inference.surfaces import Points, Surface
 from xfda.numerics.records import private
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.extent import Extent
@@ -24,6 +24,10 @@ saved("linear_kernel")(Linear)
 Weighting = Literal["trapezoid", "given", "observed"]
 """The weights w: the grid's own, those in a second input, or 1 wherever the curve has a value."""
 
+N_BINS = 64
+HISTOGRAM_POINTS = 24
+"""The distribution of a curve's values is counted at about this many points, evenly spread."""
+
 
 @dataclass(frozen=True)
 class FunctionalState(CurveState):
@@ -32,6 +36,8 @@ class FunctionalState(CurveState):
     weights: Array = private("mean weight of each point", "point", use="report")
     means: Array = private("means of the functions of the value", "point", "function", use="report")
     clipped: Array = private("shares of values beyond their range", "point", "pair", use="report")
+    bulk: Array = private("range of the values without its far tails", "pair", use="report")
+    histogram: Array = private("shares of the values in even bins of that", "bin", use="report")
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class _Description(Totals):
     weight: Array
     sums: FunctionSums
     range: _Range
+    histogram: Array
 
 
 @saved("functional")
@@ -65,6 +72,8 @@ class Functional(CurveTerm):
         Whether the weights differ between samples.
     centred
         Whether an intercept absorbs any F that is a function of t alone, as it cannot if `ragged`.
+    first_lag
+        In steps, if the curve is a series' own past.
     """
 
     kernel: Kernel
@@ -73,6 +82,7 @@ class Functional(CurveTerm):
     centred: bool
     ragged: bool = False
     weighting: Weighting = "trapezoid"
+    first_lag: int | None = None
 
     State: ClassVar[type] = FunctionalState
 
@@ -86,7 +96,7 @@ class Functional(CurveTerm):
 
     @property
     def sizes(self) -> dict[str, int]:
-        return super().sizes | {"pair": 2, "function": self.basis.n_functions}
+        return super().sizes | {"pair": 2, "bin": N_BINS, "function": self.basis.n_functions}
 
     def formula(self) -> str:
         sign = "∫" if self.weighting == "trapezoid" else "Σ"
@@ -94,8 +104,8 @@ class Functional(CurveTerm):
 
     def covering(self, value_range: float) -> "Functional":
         """With a basis for values that span this range."""
-        basis = curve_basis(self.kernel, self.rule.domain, self.name, self.centred, value_range)
-        return replace(self, basis=basis)
+        settings = self.name, self.centred, value_range, self.first_lag
+        return replace(self, basis=curve_basis(self.kernel, self.rule.domain, *settings))
 
     def spans(self) -> tuple[Array, Array]:
         return self.basis.spans
@@ -122,7 +132,10 @@ class Functional(CurveTerm):
     def learn(self, extent: Extent) -> FunctionalState:
         """The rest comes with `described`."""
         scaling, later = value_scaling(self.kernel, extent, self.centred), extent.fences[:, :0]
-        return FunctionalState(extent.fences, extent.mean_curve, scaling, *[later] * 4)
+        described = dict.fromkeys(["support", "weights", "means", "clipped", "histogram"], later)
+        return FunctionalState(
+            extent.fences, extent.mean_curve, scaling, bulk=extent.bulk, **described
+        )
 
     def write_features(
         self,
@@ -145,7 +158,8 @@ class Functional(CurveTerm):
         where = True if read.all() else read
         low = filled.min(1, initial=np.inf, where=where)
         high = filled.max(1, initial=-np.inf, where=where)
-        return _Description(weights.sum(-1), sums, _Range(low, high))
+        histogram = _histogram(filled, quadrature, weights, state.bulk)
+        return _Description(weights.sum(-1), sums, _Range(low, high), histogram)
 
     def described(self, state: FunctionalState, statistic: _Description) -> FunctionalState:
         sums, bounds = statistic.sums, statistic.range
@@ -156,6 +170,9 @@ class Functional(CurveTerm):
             weights=ratio(sums.weight, statistic.weight[:, None]),
             means=ratio(sums.functions, sums.weight[..., None]),
             clipped=ratio(sums.clipped, sums.weight[..., None]),
+            histogram=ratio(
+                statistic.histogram, statistic.histogram.sum(-1, keepdims=True), np.nan
+            ),
         )
 
     def mean_features(self, state: FunctionalState) -> Array:
@@ -165,11 +182,23 @@ class Functional(CurveTerm):
         blocks = [sums[..., own].mT @ part.grid.functions for part, own in parts]
         return np.concatenate([block.reshape(len(sums), -1) for block in blocks], axis=1)
 
-    def effect(self, state: FunctionalState, values: Array, *, centred: bool) -> Surface:
+    def held_at(self, state: FunctionalState, values: Array, window: Array) -> Array:
+        """(cells, values, size): the features of the (points,) `window` of curves that are constant
+        at (cells, values), under the training curves' mean weights."""
+        curves = np.broadcast_to(values[..., None], (*values.shape, len(window)))
+        out = np.empty((*values.shape, self.size))
+        self.basis.features(curves, state.scaling, (state.weights * window)[:, None], out)
+        return out
+
+    def effect(self, state: FunctionalState, at: Points, *, centred: bool) -> Surface:
         """F at each point and value, if `centred` less its mean there. `state` is of one cell."""
-        z = (values - state.scaling[0, 0]) / state.scaling[0, 1]
-        functions = np.stack([function.copy() for function in self.basis.functions(z)], axis=-1)
-        return self._surface(functions - centred * state.means[0, :, None])
+
+        def functions(values: Array) -> Array:
+            z = (values[0] - state.scaling[0, 0]) / state.scaling[0, 1]
+            return np.stack([function.copy() for function in self.basis.functions(z)], axis=-1)
+
+        mean = state.means[0, :, None] * (centred and at.reference is None)
+        return self._surface(at.features(functions) - mean)
 
     def slope(self, state: FunctionalState) -> Surface:
         """dF/dx at each point, averaged over the training curves of one cell."""
@@ -186,3 +215,13 @@ class Functional(CurveTerm):
     def _surface(self, across: Array) -> Surface:
         along = tuple((part.values.size, part.grid.functions) for part in self.basis.parts)
         return Surface(across, along)
+
+
+def _histogram(values: Array, quadrature: Array, weights: Array, bulk: Array) -> Array:
+    """(cells, bins) sums of weights. The end bins take the tails."""
+    points = slice(None, None, -(-values.shape[-1] // HISTOGRAM_POINTS))
+    low, high = bulk.T[..., None, None]
+    bins = ((values[..., points] - low) * ratio(N_BINS, high - low)).clip(0, N_BINS - 1).astype(int)
+    bins += N_BINS * np.arange(len(values))[:, None, None]
+    counted = (weights[..., None] * quadrature[..., points]).ravel()
+    return np.bincount(bins.ravel(), counted, N_BINS * len(values)).reshape(-1, N_BINS)

@@ -1,0 +1,137 @@
+"""A curve's cumulative effect, labelled."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xfda.chunked import single_threaded_blas
+from xfda.inputs.arrays import Named, aligned, plain_labels
+from xfda.inputs.grids import Grid
+from xfda.models.additive import Additive
+from xfda.models.effects import Values, by_effect, ticks_of
+from xfda.numerics.additive.cumulative import Held, nearest_shares
+from xfda.numerics.blocks import Array
+from xfda.numerics.records import select
+from xfda.numerics.status import Status
+from xfda.results.labels import Entry, described
+
+Reference = float | str | xr.DataArray
+Window = slice | tuple[Any, Any]
+
+_OUTPUTS = {
+    "cumulative": ("estimate", ""),
+    "cumulative_se": ("error", "standard error of the "),
+    "lower": ("lower", "lower limit of the "),
+    "upper": ("upper", "upper limit of the "),
+}
+_REFERENCES = {
+    "reference": "reference value",
+    "reference_lower": "lower limit of the value at the minimum",
+    "reference_upper": "upper limit of the value at the minimum",
+}
+
+
+@single_threaded_blas()
+def cumulative_of(
+    model: Additive,
+    number: int,
+    values: Values | None,
+    reference: Reference | None,
+    window: Window | None,
+    confidence: float,
+) -> xr.Dataset:
+    fit, design = model.fit, model.model.design
+    term, record = design.terms[number], model.record("predict", "interval", "report")
+    variable = model.formula.variable(term.inputs[0])
+    assert variable.grid is not None
+    inside = _points_in(variable.grid, window)
+    support = record.states[number].support[:, inside, None]
+    ((numbers, _),) = ticks_of(term.name, [variable], values, support)
+    given, searched = _given(reference, fit.cells), isinstance(reference, str)
+    # Every lag sees the same series, so any window of lags has all its values.
+    whole = bool(inside.all() or variable.series)
+
+    shape = fit.cells.size, len(design.effects(number))
+    arrays = {name: np.full((*shape, len(numbers)), np.nan) for name in _OUTPUTS}
+    references, shares = np.full((3, *shape), np.nan), np.full((shape[0], len(numbers)), np.nan)
+    for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
+        own = select(record, slice(cell, cell + 1))
+        shares[cell] = nearest_shares(own.states[number], numbers)
+        for i, effect in enumerate(design.effects(number, own.states)):
+            held = Held(model.model, own, number, effect, inside)
+            if searched:
+                references[:, cell, i] = held.minimum(confidence, whole=whole)
+            else:
+                references[0, cell, i] = held.mean() if given is None else given[cell]
+            found = held.against(numbers, references[0, cell, i], confidence)
+            for name, (key, _) in _OUTPUTS.items():
+                arrays[name][cell, i] = found[key][0]
+
+    what = f"cumulative effect of {term.name}"
+    entries = {k: Entry(("value",), v + what, model.link_units) for k, (_, v) in _OUTPUTS.items()}
+    names = list(_REFERENCES)[: 3 if searched else 1]
+    entries |= {name: Entry((), _REFERENCES[name], variable.units) for name in names}
+    result = by_effect(model, number, entries, arrays | dict(zip(names, references, strict=False)))
+    if whole and np.isfinite(shares).any():
+        share = Entry(("value",), "share of the training values that lie nearest to this one", "1")
+        result.update(fit.label({"share": share}, {"share": shares}))
+    attrs = described(variable.long_name or variable.name, variable.units)
+    return result.assign_coords(value=("value", numbers, attrs)).set_coords("reference")
+
+
+def check_reference(reference: object) -> None:
+    if isinstance(reference, str):
+        valid = reference == "minimum"
+    else:
+        single = isinstance(reference, xr.DataArray) or np.ndim(reference) == 0  # type: ignore[arg-type]
+        valid = single and np.asarray(reference).dtype.kind in "iuf"
+    if not valid:
+        raise ValueError(
+            f"reference must be a value of the curve, a DataArray of values, or 'minimum'; got "
+            f"{reference!r}."
+        )
+
+
+def _given(reference: Reference | None, cells: xr.DataArray) -> Array | None:
+    """Each cell's reference, unless it is to be found."""
+    if reference is not None:
+        check_reference(reference)
+    if reference is None or isinstance(reference, str):
+        return None
+    item = Named.of(xr.DataArray(reference), "reference")
+    if not set(item.dims) <= set(cells.dims):
+        raise ValueError(
+            f"reference has the dims {list(item.dims)}, but may vary only over the fit's cells, "
+            f"{list(cells.dims)}."
+        )
+    _, item = aligned([Named("the fit", cells, None), item], cells.dims)
+    return item.array.variable.set_dims(cells.sizes).values.ravel()
+
+
+def _points_in(grid: Grid, window: Window | None) -> Array:
+    """Flags the ascending points from one label to another, both included.
+
+    On a cyclic grid, a window whose start is after its end wraps around.
+    """
+    positions = np.arange(grid.size)
+    if window is None:
+        return positions >= 0
+    if isinstance(window, tuple | list) and len(window) == 2:
+        window = slice(*window)
+    if not isinstance(window, slice) or window.step is not None:
+        raise ValueError(f"window must be a slice(first, last) of {grid.dim!r}; got {window!r}.")
+    labels = grid.numbers if grid.coordinate is None else plain_labels(grid.coordinate)
+    points = xr.DataArray(positions, {"point": labels[grid.order]}, "point")
+    slices = [window]
+    if not points.sel(point=window).size and None not in (window.start, window.stop):
+        wrapped = [slice(window.start, None), slice(window.stop)]
+        between = points.sel(point=slice(window.stop, window.start)).size
+        slices = wrapped if grid.period and between else [slice(window.stop, window.start)]
+    inside = np.isin(positions, np.concatenate([points.sel(point=each) for each in slices]))
+    if not inside.any():
+        raise ValueError(
+            f"The window {window.start} to {window.stop} holds no point of {grid.dim!r}, which "
+            f"runs from {grid.describe()}."
+        )
+    return inside
