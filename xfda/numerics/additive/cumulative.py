@@ -30,7 +30,7 @@ class Held:
 
     def against(self, values: Array, reference: float, confidence: float) -> Arrays:
         rows = self._rows(np.r_[values, reference])
-        rows = rows[:, :-1] - rows[:, -1:]
+        rows = (rows[:, :-1] - rows[:, -1:]) * (values != reference)[:, None]
         change = np.matvec(rows, self.fit.coefficients)
         variance = variance_of_rows(self.model, self.fit, rows)
         return Linearised(change, change, rows).limits(variance, self.fit.df, confidence)
