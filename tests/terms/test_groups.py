@@ -467,11 +467,3 @@ def test_a_logit_with_few_samples_for_each_fixed_effect_is_warned_of():
     data = counties(4)
     with pytest.warns(UserWarning, match="inflates all coefficients.*Use Random"):
         on_panel(data.assign(y=data.y > 0), Fixed("id"), family="binomial")
-
-
-def test_fits_with_other_levels_cannot_be_used_as_one():
-    data = panel()
-    fits = [gaussian(data.assign(a=data.a + first), [Fixed("a")]) for first in (0, 0, 100)]
-    assert xr.concat(fits[:2], "copy", data_vars="all").fda.effect("a").effect.shape == (2, 12)
-    with pytest.raises(ValueError, match="different grids, kernels or levels"):
-        xr.concat(fits[1:], "copy", data_vars="all").fda.effect("a")

@@ -1,5 +1,6 @@
 """A term from outside the package, added as the architecture page shows."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,10 +80,10 @@ def test_a_term_may_have_labels_or_a_prior(model, data):
     assert (tuned.p_effect.sel(curve_term="v") < 1e-4).all()
 
 
-def test_an_unknown_kind_asks_for_its_module(hinge, data):
+def test_an_unknown_kind_asks_for_its_module(hinge, data, monkeypatch):
     fit = THREE["plfm"](data, hinge("v"))
-    fit.attrs["xfda_spec"] = fit.xfda_spec.replace('"hinge_term"', '"elbow"')
-    with pytest.raises(ValueError, match=r"'elbow'.*Import the module"):
+    monkeypatch.delitem(sys.modules[saved.__module__]._CLASSES, "hinge_term")
+    with pytest.raises(ValueError, match=r"'hinge_term'.*Import the module"):
         fit.fda.predict(data)
 
 

@@ -19,16 +19,24 @@ from xfda.inputs.grids import Grid
 from xfda.inputs.times import Clock
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
-from xfda.numerics.records import Schema
+from xfda.numerics.records import PRIVATE, Schema
 from xfda.numerics.saved import decode, encode
 from xfda.numerics.status import Status
+from xfda.results.cells import opened
 from xfda.results.labels import Along, Entry, labelled, plain
 from xfda.results.migration import upgraded
+from xfda.results.seal import design_of, sealed
 
 FORMAT = 2
 
 RESERVED_DIMS = ("term", "term_2", "value", "value_2", "curve_term")
 """Dims that a regression or the results of its methods may have."""
+
+_DURATIONS = tuple(
+    f"{unit}s"
+    for unit in ("day", "hour", "minute", "second", "millisecond", "microsecond", "nanosecond")
+)
+"""Units for which older xarray reads numbers as timedeltas. It spares the singular."""
 
 COMMON = {
     "n_obs": Entry((), "number of samples used"),
@@ -110,18 +118,28 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
         coords.update(entry.coords())
     variables = {name: entry.variable(arrays[name], cell_dims) for name, entry in entries.items()}
     variables |= {name: entry.variable(values, ()) for name, (entry, values) in shared.items()}
-    variables["status"].attrs["comment"] = ", ".join(f"{s.value} {s.name.lower()}" for s in Status)
+    variables["status"].attrs |= {
+        "flag_values": np.array(list(Status), variables["status"].dtype),
+        "flag_meanings": " ".join(status.name.lower() for status in Status),
+    }
+    for variable in variables.values():
+        if variable.attrs.get("units") in _DURATIONS:
+            variable.attrs["units"] = variable.attrs["units"].removesuffix("s")
     fit = xr.Dataset(variables, coords)
-    spec = {
+    fit.attrs = {"xfda_model": contents.model, "xfda_format": FORMAT}
+    spec: dict[str, Any] = {
         "formula": _describe(frame.formula),
         "options": options,
         "dims": {name: entry.dims for name, entry in entries.items()},
         "shared": {name: entry.dims for name, (entry, _) in shared.items()},
         "labels": {dim: np.asarray(labels).tolist() for dim, labels in contents.labels.items()},
         "sizes": {dim: size for dim, size in fit.sizes.items() if dim not in cell_dims},
+        "integers": [name for name, each in variables.items() if each.dtype.kind == "i"],
     }
-    fit.attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
-    return fit
+    spec["design"] = design_of(fit, spec)
+    # netCDF 3 cannot hold an empty dim.
+    empty = [dim for dim, size in spec["sizes"].items() if not size]
+    return sealed(fit, spec).drop_dims(empty).assign_attrs(xfda_spec=json.dumps(spec))
 
 
 def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variable]:
@@ -176,19 +194,18 @@ class Fit:
                 f"up to {FORMAT}. Upgrade xfda."
             )
         self.model: str = attrs["xfda_model"]
-        spec = json.loads(attrs["xfda_spec"])
-        _check_whole(dataset, spec["dims"] | spec["shared"], spec["sizes"], spec["labels"])
-        self.dataset, self._spec = upgraded(dataset, spec)
+        whole = opened(dataset, json.loads(attrs["xfda_spec"]))
+        self._is_mixed = whole.is_mixed
+        self.dataset, self._spec = upgraded(whole.dataset, whole.spec)
         self._dims: dict[str, list[str]] = self._spec["dims"] | self._spec["shared"]
-        self.cells: xr.DataArray = dataset["status"]
+        self.cells: xr.DataArray = self.dataset["status"]
         self.formula = self._formula(self._spec["formula"])
         self._grids = {grid.dim: grid for grid in self.formula.grids}
 
     @cached_property
     def options(self) -> dict[str, Any]:
         def shared(number: int) -> Array:
-            name = f"xfda_array_{number}"
-            return self._once(name, self.dataset.variables[name])
+            return self._shared(f"xfda_array_{number}")
 
         return decode(self._spec["options"], shared)
 
@@ -197,8 +214,13 @@ class Fit:
 
     def variable(self, name: str) -> xr.Variable:
         """A variable in memory, with its cell dims first and its grids ascending."""
-        variable = self.dataset.variables[name].to_base_variable().compute()
         dims = self._dims[name]
+        if self._is_mixed and any(dim.startswith(PRIVATE) for dim in dims):
+            raise ValueError(
+                "The fits combined here learnt different bases or levels, and this needs one kind "
+                "at a time. Select a cell first."
+            )
+        variable = self.dataset.variables[name].to_base_variable().compute()
         order = {
             d: self._grids[d].order for d in dims if d in self._grids and self._grids[d].sorting
         }
@@ -232,16 +254,8 @@ class Fit:
         coords = {name: plain(c) for name, c in coords.items() if set(c.dims) <= dims}
         return labelled(entries, shaped, self.cells.dims, coords)
 
-    def _once(self, name: str, variable: xr.Variable) -> Array:
-        """Concatenating fits repeats what they share along the new dim."""
-        values = variable.transpose(..., *self._dims[name]).values
-        values = values.reshape(-1, *values.shape[values.ndim - len(self._dims[name]) :])
-        if len(values) > 1 and not np.allclose(values, values[0], rtol=1e-9, atol=1e-12):
-            raise ValueError(
-                f"The fits combined here differ in {name!r}, so they were made on different grids, "
-                "kernels or levels. Use each on its own."
-            )
-        return values[0]
+    def _shared(self, name: str) -> Array:
+        return self.dataset.variables[name].transpose(*self._dims[name]).values
 
     def _formula(self, described: Mapping[str, Any]) -> Formula:
         numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
@@ -256,7 +270,7 @@ class Fit:
                 grids[fields["grid"]["dim"]] = grid = Grid(
                     grid["dim"],
                     self.dataset.coords.variables.get(grid["dim"]),
-                    self._once(name, self.dataset.variables[name]),
+                    self._shared(name),
                     grid["units"],
                     grid["clock"] and Clock(**grid["clock"]),
                     grid["period"],
@@ -273,23 +287,3 @@ class Fit:
             described["serial"],
             described.get("cutoff"),
         )
-
-
-def _check_whole(
-    dataset: xr.Dataset,
-    dims: Mapping[str, Sequence[str]],
-    sizes: Mapping[str, int],
-    labels: Mapping[str, list],
-) -> None:
-    remedy = "Use the fit as it was returned or saved; only cells may be selected."
-    for name, expected in dims.items():
-        if name not in dataset.variables:
-            raise ValueError(f"This fit lacks its variable {name!r}. {remedy}")
-        for dim in expected:
-            if dataset.variables[name].sizes.get(dim) != sizes[dim]:
-                raise ValueError(
-                    f"{name!r} should have {sizes[dim]} entries along {dim!r}. {remedy}"
-                )
-    for dim, expected in labels.items():
-        if dim not in dataset.coords or dataset.variables[dim].values.tolist() != expected:
-            raise ValueError(f"The labels along {dim!r} should be {expected}. {remedy}")
