@@ -92,7 +92,7 @@ def samples_of(
     positions = {
         dim: found
         for dim in cells.dims
-        if (found := _cell_positions(cells, labelled, dim, sizes.get(dim))) is not None
+        if (found := cell_positions(cells, labelled, dim, sizes.get(dim))) is not None
     }
     cells = cells.isel(positions) if positions else cells
     samples = {dim: size for dim, size in sizes.items() if dim not in cells.dims}
@@ -106,7 +106,7 @@ def samples_of(
     )
 
 
-def _cell_positions(
+def cell_positions(
     cells: xr.DataArray, new: xr.Dataset, dim: Hashable, size: int | None
 ) -> np.ndarray | int | None:
     """None if the data has all the fit's cells in order, or is shared by them."""

@@ -15,6 +15,7 @@ from xfda.models.groups import level_effects, unknown_levels
 from xfda.models.regression import Regression
 from xfda.numerics.inference.surfaces import Interval
 from xfda.results.format import Fit
+from xfda.results.parts import by_parts
 from xfda.warning import warn
 
 _REGRESSIONS: dict[str, type[Regression]] = {
@@ -64,6 +65,7 @@ def _effect(
     return effect_of(model, name, values, interval, reference)
 
 
+@by_parts
 def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     """Predict the response, on its own scale (for "binomial", the probability).
 
@@ -91,6 +93,7 @@ def predict(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     return _predicted(fit, new)["prediction"]
 
 
+@by_parts
 def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
     """The response less its prediction; with `trials`, as proportions.
 
@@ -99,6 +102,7 @@ def residuals(fit: xr.Dataset, data: NewData) -> xr.DataArray:
     return _predicted(fit, data, residuals=True)["residual"]
 
 
+@by_parts
 def predict_interval(
     fit: xr.Dataset,
     new: NewData,
@@ -111,6 +115,7 @@ def predict_interval(
     return _predicted(fit, new, interval=(share(confidence, "confidence"), kind))
 
 
+@by_parts
 def confint(
     fit: xr.Dataset,
     of: Literal["coef", "effect", "slope"] = "coef",
@@ -139,6 +144,7 @@ def confint(
     return found[["lower", "upper"]]
 
 
+@by_parts
 def extrapolation(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     """The share of each new curve that lies outside the range of the training curves.
 
@@ -147,6 +153,7 @@ def extrapolation(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     return regression_of(fit).extrapolation(new)
 
 
+@by_parts
 def effect(
     fit: xr.Dataset,
     curve: str | None = None,
@@ -181,6 +188,7 @@ def effect(
     return _effect(regression_of(fit), curve, values, None, reference)
 
 
+@by_parts
 def slope(fit: xr.Dataset, curve: str | None = None) -> xr.Dataset:
     """`slope` and `slope_se`: dF/dx averaged over the training curves; in a linear model, β."""
     return regression_of(fit).slope(curve, None)

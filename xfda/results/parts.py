@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.arrays import as_list
-from xfda.inputs.new_data import _cell_positions
+from xfda.inputs.new_data import cell_positions
 from xfda.numerics.blocks import Array
 from xfda.results.format import Fit
 from xfda.results.seal import LAYOUT
@@ -78,7 +78,7 @@ def _wanted(cells: xr.DataArray, data: Any, dim: Hashable) -> Array | int:
     """The positions along `dim` of the cells that the data is for."""
     for each in [data] if isinstance(data, xr.Dataset) else as_list(data):
         if isinstance(each, xr.Dataset | xr.DataArray) and dim in (*each.dims, *each.coords):
-            found = _cell_positions(cells, each.coords.to_dataset(), dim, each.sizes.get(dim))
+            found = cell_positions(cells, each.coords.to_dataset(), dim, each.sizes.get(dim))
             if found is not None:
                 return found
     return np.arange(cells.sizes[dim])
