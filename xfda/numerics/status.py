@@ -14,6 +14,7 @@ class Status(IntEnum):
     COLLINEAR = 2
     NOT_CONVERGED = 3
     SEPARATED = 4
+    TOO_SPARSE = 5
 
 
 def unfitted(shapes: Mapping[str, tuple[int, ...]], counts: Iterable[str]) -> Arrays:

@@ -9,6 +9,11 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.status import Status
 from xfda.warning import warn
 
+_SPARSE_RESPONSE = (
+    " A response that lacks more than max_missing of its domain is not usable. If its curves are "
+    "sparse, use concurrent_ridge(smooth=True), with other curves entering as their FPCA scores."
+)
+
 
 def report(
     frame: Frame,
@@ -83,12 +88,13 @@ def _failure(
 ) -> str:
     name = repr(frame.formula.variables[0].name)
     if status is Status.TOO_FEW_SAMPLES:
+        whole_response = frame.formula.variables[0].grid and "n_dropped_curves" in arrays
         return (
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
             f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "
             f"{len(labels) + len(functions)} term(s). Supply more samples or fewer terms, and "
             "check sample_dims, the weights and missing values. A fixed level counts as a term."
-        )
+        ) + _SPARSE_RESPONSE * bool(whole_response)
     if status is Status.COLLINEAR and culprit >= len(labels):
         return (
             f"{functions[culprit - len(labels)]} is collinear with the other terms, or its "
@@ -100,6 +106,14 @@ def _failure(
         return (
             f"The covariate {labels[culprit]!r} is constant{before} among the samples used. Remove "
             "it, or one of those it depends on."
+        )
+    if status is Status.TOO_SPARSE:
+        count = arrays["n_obs"]
+        return (
+            f"The curves of {name} are too sparse for a fit at each grid point: the median point "
+            f"has {np.median(count[count > 0]):g} complete case(s), of {frame.table.n_samples} "
+            "samples. Use smooth=True, which fits all points together, and give any Fixed term as "
+            "a plain category or as cluster=."
         )
     if status is Status.SEPARATED:
         return (

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from xfda.numerics.arrays import cross_products, transformed
+from xfda.numerics.arrays import cross_products, ratio, transformed
 from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.concurrent import banded
 from xfda.numerics.concurrent.columns import (
@@ -18,6 +18,8 @@ from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.coefficients import uncentring
+from xfda.numerics.engine.design import Design
+from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
@@ -85,6 +87,12 @@ def errors_of(
             centred = np.linalg.inv(raw) @ basis
             joint = joint + centred @ found.unseen @ centred.mT
 
+    if fit.thin.any():
+        # A few residuals can be near 0 by chance, so the model's errors get a say.
+        share = ratio(fit.borrowed_df, fit.borrowed_df + coef_df.min(-1))[..., None, None]
+        meat = meat + share * (fit.meat() - meat)
+        coef_df, df = coef_df + fit.borrowed_df[..., None], df + fit.borrowed_df
+
     covariance = pointwise = Covariance.dense(meat, basis)
     if coupling is not None and raw is not None:
         band = coupling.joint.covariance(coupling.factor, sampling=not dependence.robust)
@@ -95,6 +103,29 @@ def errors_of(
     elif fit.penalty is not None:
         covariance = Covariance.dense(meat + fit.whitened(fit.penalty.bias), basis)
     return Errors(covariance, pointwise, neighbour_correlations(near), coef_df, df, count, found)
+
+
+def p_values(
+    design: Design,
+    slopes: Array,
+    covariance: Covariance,
+    unscaled: Array,
+    df: Array,
+    robust_df: Array | None,
+) -> Array:
+    """Each function is tested at each point that has `df`, and the tests combined.
+
+    `slopes` and their `unscaled` (X′X)⁻¹ begin with (cells, points), and lack the intercept.
+    """
+    found, size = np.empty((len(df), len(design.functions))), slopes.shape[-1]
+    for i, number in enumerate(design.functions):
+        own = design.columns[number]
+        rows = np.eye(size, size + design.intercept, design.intercept)[own]
+        each = term_tests.block_p_value(
+            slopes[..., own], covariance.between(rows), unscaled[..., own, own], df, robust_df
+        )
+        found[:, i] = term_tests.combined(each)
+    return found
 
 
 def _joint_scores(fit: Pointwise, coupling: Coupling, block: Block) -> Scores:

@@ -1,4 +1,4 @@
-"""The concurrent model: what a fit holds, and how a batch of cells gets one."""
+"""The concurrent model: how a batch of cells gets its fit."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -7,46 +7,28 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
-from xfda.numerics.blocks import Array, Arrays, Mapped, Samples
+from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
 from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass, with_exact_rss
-from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of
+from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of, p_values
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.levels import absorbing, effects_of
 from xfda.numerics.concurrent.markov import Chain, recentred
 from xfda.numerics.concurrent.noise import Noise, design_effects
 from xfda.numerics.concurrent.penalty import Penalty
 from xfda.numerics.concurrent.pointwise import Pointwise
+from xfda.numerics.concurrent.record import ConcurrentFit
 from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
 from xfda.numerics.concurrent.smoothness import smoothed
+from xfda.numerics.concurrent.sparse.fitting import SparseModel
+from xfda.numerics.concurrent.thin import is_sparse, is_too_sparse, thin_points
 from xfda.numerics.concurrent.wild import without_wild_values
 from xfda.numerics.engine.design import States, width
-from xfda.numerics.engine.model import Model, RegressionFit, without_intercept_error
-from xfda.numerics.inference import term_tests
+from xfda.numerics.engine.model import Model, Results, without_intercept_error
 from xfda.numerics.inference.bands import N_NEIGHBOURS
 from xfda.numerics.inference.covariance import Covariance
-from xfda.numerics.records import Schema, private, public
+from xfda.numerics.records import Schema, select
 from xfda.numerics.status import Status
 from xfda.numerics.terms.protocol import Stateless
-
-
-@dataclass(frozen=True)
-class ConcurrentFit(RegressionFit):
-    """`others` are the coefficients that `coef` leaves out. "varying" is the grid, if λ varies."""
-
-    coef_debiased: Array = public(
-        "coefficient without the ridge's shrinkage", "term", "grid", use="interval"
-    )
-    lam: Array = public("ridge penalty", "term", "varying")
-    edf: Array = public("effective degrees of freedom", "grid")
-    n_obs: Array = public("number of complete cases", "grid", count=True)
-    n_dropped: Array = public("number of samples dropped for missing values", count=True)
-    n_wild_values: Array = public("number of wild values, which were taken as missing", count=True)
-    others: Array | None = private("coefficients of the functions", "other", "point")
-    others_debiased: Array | None = private("without the ridge", "other", "point", use="interval")
-    neighbours: Array = private(
-        "correlation with those before", "term", "point", "lag", use="report"
-    )
-    residual_df: Array = private("degrees of freedom of sigma", "point", use="interval")
 
 
 @dataclass(frozen=True)
@@ -99,7 +81,7 @@ class ConcurrentModel(Model):
         design, cells = self.design, np.arange(samples.n_cells)
         results = self.results(np.zeros((len(cells), len(self.domain.points)), int))
         states: States = (Stateless(),) * len(design.terms)
-        n_uninformative, levels = np.zeros(len(cells), int), None
+        n_uninformative = np.zeros(len(cells), int)
         if design.learns:
             measured = design.measure(samples)
             results.arrays["n_obs"][:] = measured.count[:, None]
@@ -115,13 +97,46 @@ class ConcurrentModel(Model):
             samples, found = screened, screened.reduce(partial(first_pass, self.gls))
         count = found.moments.count
         results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
-        if count.max() <= design.n_fixed:
-            return results.arrays
+        found = replace(found, n_wild=(first.moments.count - count).sum(-1))
+
+        sparse = is_sparse(count, found.n_used, design.n_fixed) & self.smooth & (not design.groups)
+        refused = is_too_sparse(count, found.n_used, design.n_fixed) & ~sparse
+        results.arrays["status"][cells[refused]] = Status.TOO_SPARSE
+        for some in self._sparse.batches(np.flatnonzero(sparse)) if sparse.any() else ():
+            own = select((found, states), some)
+            self._sparse.fill(results, cells[some], SomeCells(samples, some), *own)
+        if len(some := np.flatnonzero(~sparse & ~refused & (count.max(-1) > design.n_fixed))):
+            own = found, states, n_uninformative
+            own = own if len(some) == len(cells) else select(own, some)
+            self._fill(results, cells[some], SomeCells(samples, some), *own)
+        return results.arrays
+
+    @cached_property
+    def _sparse(self) -> SparseModel:
+        return SparseModel(
+            self.design,
+            self.dependence,
+            self.domain,
+            self.groups,
+            self.ridged,
+            self.varying,
+            self.gls,
+        )
+
+    def _fill(
+        self,
+        results: Results,
+        cells: Array,
+        samples: Samples,
+        found: FirstPass,
+        states: States,
+        n_uninformative: Array,
+    ) -> None:
+        """From a fit at each point."""
+        design, count, n_wild, levels = self.design, found.moments.count, found.n_wild, None
         if design.groups:
             samples, found, levels = absorbing(design.groups, samples, count.shape[1], self.gls)
-            samples = levels.with_leverage(
-                samples, self.dependence, ratio(found.weight, found.n_used, 1.0)
-            )
+            samples = levels.with_leverage(samples, self.dependence, found.unit)
         fit = with_exact_rss(self._pointwise(samples, found), samples)
 
         lost = (~(fit.identified & fit.valid).any(-1) & ~(self.ridged[:, None] & (levels is None)))[
@@ -130,18 +145,18 @@ class ConcurrentModel(Model):
         status = np.where(lost.any(0), Status.COLLINEAR, Status.OK)
         status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
         results.ended(cells, count, status, (~lost).cumprod(0).sum(0) + design.intercept)
-        n_wild = (first.moments.count - count).sum(-1)
         record = replace(self._fit(samples, found, fit, states, n_wild), n_obs=count)
         if levels is not None:
             slopes = np.concatenate([record.coef, record.others], axis=1).swapaxes(0, 1)[1:]
             noise = fit.variance * fit.unit[:, None]
             record = replace(record, groups=effects_of(levels, slopes, noise, n_uninformative))
             record = without_intercept_error(record)
-        return results.filled(cells, record)
+        results.filled(cells, record)
 
     def _pointwise(self, samples: Samples, found: FirstPass) -> Pointwise:
-        design, unit = self.design, ratio(found.weight, found.n_used, 1.0)
-        fitted = partial(Pointwise.of, found.moments, design, unit, found.n_samples)
+        design, unit = self.design, found.unit
+        thin = thin_points(found.moments.count, found.n_used, design.n_fixed)
+        fitted = partial(Pointwise.of, found.moments, design, unit, found.n_samples, thin)
         if not design.prior.blocks:
             return fitted(None)
         fit = fitted(Penalty.tuned(found.moments, design, unit))
@@ -203,7 +218,7 @@ class ConcurrentModel(Model):
             n_wild_values=n_wild,
             n_clusters=independent,
             df=along_grid(errors.df),
-            residual_df=along_grid(fit.df),
+            residual_df=along_grid(fit.df + fit.borrowed_df),
             neighbours=errors.neighbours,
             covariance=errors.covariance,
             states=states,
@@ -261,17 +276,11 @@ class ConcurrentModel(Model):
         return estimates[0], estimates[1], joint.edf(factor)
 
     def _p_values(self, fit: Pointwise, errors: Errors) -> Array:
-        """Each function is tested at each point, and the tests combined."""
-        found = np.empty((len(fit.df), len(self.design.functions)))
-        for i, number in enumerate(self.design.functions):
-            own = self.design.columns[number]
-            rows = np.eye(len(fit.slopes), len(fit.slopes) + fit.intercept, fit.intercept)[own]
-            each = term_tests.block_p_value(
-                np.moveaxis(fit.slopes[own], 0, -1),
-                errors.pointwise.between(rows),
-                np.moveaxis(fit.inverse[own, own], (0, 1), (-2, -1)),
-                fit.df,
-                None if not self.dependence.robust else errors.df,
-            )
-            found[:, i] = term_tests.combined(np.where(fit.valid, each, np.nan))
-        return found
+        return p_values(
+            self.design,
+            np.moveaxis(fit.slopes, 0, -1),
+            errors.pointwise,
+            np.moveaxis(fit.inverse, (0, 1), (-2, -1)),
+            np.where(fit.valid, fit.df + fit.borrowed_df, np.nan),
+            errors.df if self.dependence.robust else None,
+        )

@@ -39,7 +39,7 @@ class Chain:
         cls, fit: Pointwise, moments: Moments, pairs: Moments | None, centre: Array, unit: Array
     ) -> "Chain":
         """Without `pairs`, the points are independent. `centre` is (k + 1, cells, 1)."""
-        single = _products(moments, centre, unit, fit.intercept) * fit.valid
+        single = products_about(moments, centre, unit, fit.intercept) * fit.valid
         floor = SMALLEST_VARIANCE * (fit.variance * fit.valid).max(-1, keepdims=True)
         floor = (
             np.maximum(floor, 1e-16 * ratio(fit.tss, fit.weight).max(-1, keepdims=True)) + 1e-100
@@ -54,12 +54,13 @@ class Chain:
         if pairs is None:
             return cls(variance, 0 * variance, variance, own, 0 * single, penalty, bias)
 
-        joint = _products(pairs, np.concatenate([centre, centre]), unit, fit.intercept)
+        joint = products_about(pairs, np.concatenate([centre, centre]), unit, fit.intercept)
         size, k = len(single), len(centre)
         now, before = np.arange(size), np.r_[[0] * fit.intercept, size : size + k].astype(int)
         # With the degrees of freedom of the variances, the chain is the same in both directions.
         df = pairs.count - (fit.count - fit.df)[:, 1:]
-        linked = (df >= 3) & fit.valid[:, 1:] & fit.valid[:, :-1]
+        full = fit.valid & ~fit.thin
+        linked = (df >= 3) & full[:, 1:] & full[:, :-1]
         late, mixed, early = (
             joint[np.ix_(i, j)] * linked for i, j in ((now, now), (now, before), (before, before))
         )
@@ -112,7 +113,7 @@ def recentred(fit: Pointwise, centre: Array) -> Array:
     return np.concatenate([level[None], fit.slopes])
 
 
-def _products(moments: Moments, centre: Array, unit: Array, intercept: bool) -> Array:
+def products_about(moments: Moments, centre: Array, unit: Array, intercept: bool) -> Array:
     """The cross-products of [1, columns − centre], without the 1 unless `intercept`."""
     mean = np.moveaxis(moments.mean, -1, 0) - centre
     mean = np.concatenate([np.ones_like(mean[:1]), mean])

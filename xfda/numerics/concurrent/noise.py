@@ -54,7 +54,7 @@ class Noise:
         scores, steps = partial(pointwise_scores, fit), partial(_steps, periodic)
         scoring = Scoring(scores, contrasts, contrasts.shape[-1], steps, subsample=False)
         found = sandwich(samples, scoring, dependence, fit.variance, fit.df)
-        squares, changes = (_pooled(found.own.near[..., k], groups) for k in (0, 1))
+        squares, changes = (pooled(found.own.near[..., k], groups) for k in (0, 1))
         correlation = np.clip(1 - ratio(changes, squares, 1.0), 0, HIGHEST_CORRELATION)
         return cls(design_effects(fit, found, groups), correlation)
 
@@ -63,7 +63,7 @@ def design_effects(fit: Pointwise, found: Variance, groups: list[int]) -> Array:
     """(cells, columns), over the whole grid; 1 where the errors took each sample on its own."""
     rows = _standardised(fit)
     actual, expected = (
-        _pooled(np.vecdot(rows @ meat, rows).sum(1), groups) for meat in (found.meat, fit.meat())
+        pooled(np.vecdot(rows @ meat, rows).sum(1), groups) for meat in (found.meat, fit.meat())
     )
     count, n = found.n_clusters.max(-1)[:, None], fit.count.max(-1)[:, None]
     # Independence counts as one degree of freedom, so that a few clusters cannot make it zero.
@@ -86,6 +86,6 @@ def _steps(periodic: bool, moves: Array) -> Products:
     return Products(np.stack(sums, axis=-1).sum(-2))
 
 
-def _pooled(values: Array, groups: list[int]) -> Array:
+def pooled(values: Array, groups: list[int]) -> Array:
     totals = np.stack([values[:, columns].sum(-1) for columns in slices(groups)], axis=-1)
     return np.repeat(totals, groups, axis=-1)

@@ -9,6 +9,7 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.concurrent.penalty import Penalty
+from xfda.numerics.concurrent.thin import FEW_DF, nearby_sums
 from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.solver import COLLINEAR
 from xfda.numerics.inference.covariance import Covariance
@@ -59,6 +60,8 @@ class Pointwise:
         Which slopes the data determines.
     df
         The residual degrees of freedom; a point with fewer than 1 is not `valid`.
+    thin
+        The valid points that most samples lack, and that have few degrees of freedom left.
     unit
         The mean of the weights as they were given.
     """
@@ -76,6 +79,7 @@ class Pointwise:
     identified: Array
     df: Array
     valid: Array
+    thin: Array
     penalty: Penalty | None
     unit: Array
 
@@ -86,6 +90,7 @@ class Pointwise:
         design: Design,
         unit: Array,
         n_samples: Array,
+        thin: Array,
         penalty: Penalty | None,
     ) -> "Pointwise":
         intercept = design.intercept
@@ -116,13 +121,25 @@ class Pointwise:
             identified=used[:k],
             df=moments.count - used.sum(0) - intercept + _spared(penalty, inverse),
             valid=moments.count > design.n_fixed,
+            thin=thin & (moments.count > design.n_fixed),
             penalty=penalty,
             unit=unit,
         )
 
     @cached_property
     def variance(self) -> Array:
-        return ratio(self.rss, self.df)
+        """At a thin point, pooled with the nearest residuals."""
+        variance, cells = ratio(self.rss, self.df), self.thin.any(-1)
+        if cells.any():
+            own = (np.stack([self.rss, self.df]) * self.valid)[:, cells]
+            nearby = ratio(*nearby_sums(own, own[1], np.full(cells.sum(), 2 * FEW_DF)))
+            variance[cells] = np.where(self.thin[cells], nearby, variance[cells])
+        return variance
+
+    @property
+    def borrowed_df(self) -> Array:
+        """What that adds: less than the residuals pooled, which may repeat a few samples."""
+        return FEW_DF * self.thin
 
     @property
     def aliased(self) -> Array:

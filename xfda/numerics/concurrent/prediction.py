@@ -5,7 +5,8 @@ import numpy as np
 from xfda.numerics.arrays import squared_norm
 from xfda.numerics.blocks import Array, Block
 from xfda.numerics.concurrent.columns import as_columns, combine, predictor_columns
-from xfda.numerics.concurrent.fitting import ConcurrentFit, ConcurrentModel
+from xfda.numerics.concurrent.fitting import ConcurrentModel
+from xfda.numerics.concurrent.record import ConcurrentFit
 from xfda.numerics.engine.model import whole
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.surfaces import Evaluated, Interval, evaluate_pointwise
