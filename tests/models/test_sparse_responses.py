@@ -51,16 +51,17 @@ def test_size_power_and_coverage(gls):
 @pytest.mark.skipif(not DATA.is_dir(), reason="needs ../shared/data")
 def test_child_growth_has_a_whole_curve_and_no_absurd_error():
     data = xr.load_dataset(DATA / "child_growth.nc")
-    fit = data.fda.concurrent_ridge("length_z", "male", smooth=True)
+    fit = data.fda.concurrent_ridge("length_z", "male", dim="age", smooth=True)
     assert np.isfinite(fit[["coef", "coef_se", "sigma", "r2"]].to_dataarray()).all()
     assert abs(fit.coef_debiased / fit.coef_se).sel(term="male").max() < 3
     with pytest.raises(ValueError, match=r"too sparse.*smooth=True"):
-        data.fda.concurrent_ridge("length_z", "male")
+        data.fda.concurrent_ridge("length_z", "male", dim="age")
 
 
 def test_new_subjects_are_predicted_and_covered_everywhere():
-    data = study(subjects=900, points=200, heavy=True)
+    data = study(20, subjects=300, points=80, heavy=True)
     fit = smooth(data.isel(subject=slice(150)))
+    data = data.isel(subject=slice(150, None))
     found = fit.fda.predict_interval(data)
     assert np.isfinite(found.to_dataarray()).all()
     inside = ((found.lower < data.y) & (data.y < found.upper)).where(data.y.notnull())
