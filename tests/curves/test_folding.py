@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
+import xfda
 from xfda.curves.folding import fold
 
 
@@ -212,3 +213,77 @@ def test_annual_360_day_model_run(shared_data):
     assert_array_equal(fold(run, by="decade").sel(decade=1990), run.sel(time=slice("1990", "1999")))
     with pytest.raises(ValueError, match="at most one value a year"):
         fold(run)
+
+
+@pytest.mark.parametrize(("step", "first"), [(8, 1), (16, 1), (16, 9), (5, 1), (10, 1)])
+def test_each_composite_keeps_its_column_whatever_the_start(step, first):
+    time = DAYS[(DAYS.day_of_year - first) % step == 0]
+    series = numbered(time)
+    for month in range(1, 13):
+        start = pd.Timestamp(2001, month, 1)
+        curves = fold(series, start=f"{month}-01")
+        days = fold(series.copy(data=time.day_of_year), start=f"{month}-01")
+        assert abs(days - days.dayofyear).max() == 0
+        assert curves.shape[1] == time.day_of_year.nunique()
+        assert_keeps_every_value_in_order(curves, series)
+        season = curves.sel(year=2001 + (month > 1))
+        assert season[0] == series.sel(time=slice(start, None))[0]
+
+
+@pytest.mark.parametrize("freq", ["MS", "D", "6h", "7D"])
+@pytest.mark.parametrize(
+    ("start", "end", "dates"),
+    [
+        ("04-01", "09-30", ("2003-04-01", "2003-09-30")),
+        ("12-01", "02-29", ("2002-12-01", "2003-02-28")),
+        ("10-01", "12-31", ("2003-10-01", "2003-12-31")),
+        (None, "03-31", ("2003-01-01", "2003-03-31")),
+    ],
+)
+def test_a_season_is_a_slice_named_by_the_year_of_its_end(freq, start, end, dates):
+    series = numbered(pd.date_range("2001", "2005", freq=freq))
+    curves = fold(series, start=start, end=end)
+    assert_keeps_every_value_in_order(curves.sel(year=2003), series.sel(time=slice(*dates)))
+    assert curves.notnull().any("year")[:-1].all()
+
+
+def test_part_of_a_day_or_a_week():
+    series = numbered(HOURS)  # From a Monday
+    nights = fold(series, by="day", start="22:00", end="02:00")
+    assert_array_equal(nights.sel(date="2001-01-02"), np.arange(22, 27))
+    assert_array_equal(fold(series, by="day", start="09:00", end="11:00")[1], [33, 34, 35])
+    working = fold(series, by="week", end="friday")
+    assert_array_equal(working.sel(week="2001-01-05"), np.arange(120))
+    with pytest.raises(ValueError, match="No time along 'time' lies between"):
+        fold(series, start="06-01", end="06-30")
+
+
+@pytest.mark.parametrize("by", ["day", "year"])
+def test_millisecond_stamps_are_refused_before_they_are_padded(by):
+    series = numbered(pd.date_range("2001", periods=10_000, freq="ms"))
+    with pytest.raises(ValueError, match="The limit is 25,000,000"):
+        fold(series, by=by)
+    assert fold(series, by="day", end="00:00").shape == (1, 60_000)
+
+
+@pytest.mark.parametrize(
+    ("options", "period"),
+    [({}, None), ({}, 366), ({"start": "10-01"}, None), ({"start": "02-01", "end": "04-30"}, None)],
+)
+def test_a_fit_predicts_years_with_and_without_leap_days_by_date(options, period):
+    time = pd.date_range("1998", "2009-12-31")
+    series = numbered(time).copy(data=np.random.default_rng(0).normal(size=len(time)))
+    no_leap = series.convert_calendar("noleap")
+    leap, common, gapped = (
+        fold(each, **options).sel(year=slice(1999, 2009))
+        for each in (series, no_leap, series.where((time.month != 2) | (time.day != 29)))
+    )
+    response = common.isel({common.dims[1]: slice(50, 80)}).mean(common.dims[1])
+    fit = xfda.plfm(response, leap, period=period)
+    assert_allclose(fit.fda.predict(common), fit.fda.predict(gapped), atol=1e-12)
+    fit = xfda.plfm(response, common, period=period and 365)
+    assert_allclose(fit.fda.predict(leap), fit.fda.predict(common), atol=1e-12)
+    if "end" not in options:
+        short = fold(numbered(xr.date_range("2001", periods=720, calendar="360_day")), **options)
+        with pytest.raises(ValueError, match="years of 360 days, where 365"):
+            fit.fda.predict(short)

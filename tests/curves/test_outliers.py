@@ -117,3 +117,16 @@ def test_errors_name_the_cause():
         outliers(gaussian("white", 4), "t")
     with pytest.raises(ValueError, match="threshold must be a positive"):
         outliers(gaussian("white", 9), "t", threshold=0)
+
+
+@pytest.mark.parametrize("n_odd", [1, 20, 25])
+def test_curves_stand_out_from_a_majority_that_is_exactly_zero(n_odd):
+    x = 0 * gaussian("white", 100)
+    x[:n_odd] = 1000
+    assert_array_equal(np.flatnonzero(outliers(x, "t").outlier), np.arange(n_odd))
+
+
+def test_many_curves_that_are_not_zero_set_the_scale():
+    x = gaussian("white", 100) + 1
+    x[:15], x[45:] = 1000, 0
+    assert_array_equal(np.flatnonzero(outliers(x, "t").outlier), np.arange(15))

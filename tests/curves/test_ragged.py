@@ -95,3 +95,15 @@ def test_world_ocean_database(shared_data):
             seen = np.flatnonzero(np.isfinite(values))
             expected = np.interp(grid, z[seen], values[seen], nan, nan) if seen.size else nan
             assert_allclose(curve, expected, rtol=1e-6)
+
+
+def test_one_very_long_cast_is_refused_before_it_is_padded():
+    counts = np.r_[np.ones(20_000, int), 100_000]
+    ragged = xr.Dataset({"v": ("obs", np.zeros(counts.sum()))})
+    owners = np.repeat(np.arange(len(counts)), counts)
+    for layout in [
+        ("cast", counts, {"sample_dimension": "obs"}),
+        ("obs", owners, {"instance_dimension": "cast"}),
+    ]:
+        with pytest.raises(ValueError, match=r"20,001 × 100,000. The limit is 25,000,000"):
+            from_ragged(ragged.assign(layout=layout))

@@ -83,7 +83,7 @@ def test_flags_and_text_take_the_nearest_observation():
         }
     )
     result = regrid(cast, coord="depth", dim="level", grid=[4, 6, 11])
-    assert_array_equal(result.flag, [1, 4, np.nan])
+    assert_array_equal(result.flag, [1, 4, result.flag.attrs["_FillValue"]])
     assert_array_equal(result.note, ["good", "bad", ""])
 
 

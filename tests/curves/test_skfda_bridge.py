@@ -72,3 +72,14 @@ def test_says_how_to_install(monkeypatch, lines):
     monkeypatch.setitem(sys.modules, "skfda", None)
     with pytest.raises(ModuleNotFoundError, match="pip install scikit-fda"):
         to_skfda(lines, "depth")
+
+
+@pytest.mark.usefixtures("skfda")
+@pytest.mark.parametrize("part", [slice(1, None), slice(5, 10), slice(2)])
+@pytest.mark.parametrize("durations", [False, True])
+def test_a_part_of_a_time_grid_cannot_be_placed(part, durations):
+    times = xr.date_range("2000-01-01", periods=20)
+    x = xr.DataArray(np.arange(20.0), {"time": times - times[0] if durations else times})
+    with pytest.raises(ValueError, match="unknown which times"):
+        from_skfda(to_skfda(x, "time"), like=x[part])
+    xr.testing.assert_equal(from_skfda(to_skfda(x, "time"), like=x[::19]), x[::19])

@@ -179,3 +179,10 @@ def test_second_derivatives_predict_fat_in_tecator():
         for k in range(5)
     ]
     assert np.sqrt(np.mean(np.concatenate(errors) ** 2)) < 0.65
+
+
+def test_too_many_knots_are_refused_where_the_grid_has_them():
+    line = xr.DataArray(np.arange(20_000.0), dims="t")
+    with pytest.raises(ValueError, match=r"n_knots=20000 .* limit is 2,000"):
+        smooth(line, "t", n_knots=20_000)
+    np.testing.assert_allclose(smooth(line[:30], "t", n_knots=20_000), line[:30], atol=1e-9)

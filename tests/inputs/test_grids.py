@@ -209,6 +209,7 @@ def test_a_part_of_dates_is_a_variable():
     options = {"covariates": "date.season", "cluster": "date.month"}
     for fit in (additive(data, **options), xfda.plafm(data.y, data.x, **options)):
         assert_same(fit.fda.predict(data), expected)
+        assert_same(fit.fda.predict(data.x), expected)
     assert xfda.cross_validate(fit, data, folds=5).prediction.notnull().all()
     with pytest.raises(ValueError, match=r"no variable or coordinate 'date\.saison'"):
         additive(data, covariates="date.saison")

@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xfda.curves.rearranging import Layout, lay_out
+from xfda.curves.rearranging import Layout, check_padding, lay_out
 from xfda.warning import warn
+
+_REMEDY = (
+    "Unpack the longest curves apart from the others, selecting both the curves and their values: "
+    "for counts, ds.isel(cast=keep, obs=np.repeat(keep, ds.row_size.values))."
+)
 
 
 def from_ragged(ds: xr.Dataset) -> xr.Dataset:
@@ -23,8 +28,9 @@ def from_ragged(ds: xr.Dataset) -> xr.Dataset:
     -------
     xarray.Dataset
         Each ragged variable is on (instance dimension, sample dimension), in the file's order and
-        padded with NaN, or with empty strings. The counts and indices are read at the call and
-        left out; the other variables stay lazy if they are.
+        padded with NaN, empty strings, or for integer flags and identifiers their ``_FillValue``.
+        The counts and indices are read at the call and left out; the other variables stay
+        lazy if they are.
 
     Notes
     -----
@@ -61,6 +67,9 @@ def from_ragged(ds: xr.Dataset) -> xr.Dataset:
     layouts = _contiguous_layouts(ds, counts)
     for index in indices.values():
         layouts[index.dims[0]] = _indexed_layout(ds, index)
+    for dim, inner in layouts.items():
+        if outer := layouts.get(inner.dims[0]):
+            check_padding((*outer.source.shape, inner.source.shape[1]), ds.sizes[dim], dim, _REMEDY)
     return lay_out(ds.drop_vars([*counts, *indices]), layouts)
 
 
@@ -85,10 +94,12 @@ def _contiguous_layouts(ds: xr.Dataset, counts: xr.Dataset) -> dict[Hashable, La
             for host in hosts
             if sizes[host].dims == size.dims and ((size == 0) | (size == sizes[host])).all()
         )
+        shape = (size.size, sizes[host].values.max(initial=0))
+        check_padding(shape, ds.sizes[host], dim, _REMEDY)
         rows = np.repeat(np.arange(size.size), size.values)
         layouts[dim] = Layout.of(
             (size.dims[0], _element_dim(ds, host)),
-            (size.size, sizes[host].values.max(initial=0)),
+            shape,
             rows,
             _rank_in_row(rows),
             np.arange(len(rows)),
@@ -133,7 +144,9 @@ def _indexed_layout(ds: xr.Dataset, index: xr.DataArray) -> Layout:
         )
     columns = _rank_in_row(rows)
     dims = (instance_dim, _element_dim(ds, index.dims[0]))
-    return Layout.of(dims, (n_rows, columns.max(initial=-1) + 1), rows, columns, positions)
+    shape = (n_rows, columns.max(initial=-1) + 1)
+    check_padding(shape, len(rows), index.dims[0], _REMEDY)
+    return Layout.of(dims, shape, rows, columns, positions)
 
 
 def _rank_in_row(rows: np.ndarray) -> np.ndarray:

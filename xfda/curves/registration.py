@@ -103,6 +103,8 @@ def register(
             "method='landmark' needs the position of each curve's features. For their peaks, "
             "pass landmarks=curves.idxmax(dim)."
         )
+    if isinstance(landmarks, xr.DataArray):  # idxmax passes on the curves' own valid range.
+        landmarks = landmarks.drop_attrs(deep=False)
     marks = named(landmarks, "landmarks", [Named.of(curves, "curves")])
     marked_dims = [marked for item in marks for marked in item.dims]
     collection = Collection.of(curves, dim, sample_dims, period, at_least=1, other_dims=marked_dims)

@@ -8,12 +8,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xfda.curves.rearranging import missing_value, rechunk_along, replace_variables, unwrapped
+from xfda.curves.padding import is_codes, ready_for_gaps
+from xfda.curves.rearranging import (
+    bounds_of,
+    rechunk_along,
+    replace_variables,
+    unwrapped,
+    without_bounds,
+)
+from xfda.inputs.units import check_units, points_and_units, unit_attrs, units_in
 from xfda.numerics.curves.regridding import interpolate_linear, interpolate_nearest
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
-
-_FLAG_ATTRS = {"flag_values", "flag_masks", "flag_meanings"}
 
 
 def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: ArrayLike) -> Data:
@@ -29,7 +35,7 @@ def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: A
     dim : hashable
         The dim along each curve.
     grid : array_like
-        The common points, distinct and in the units of `coord`.
+        The common points, distinct and in the units of `coord`. Other units are an error.
 
     Returns
     -------
@@ -42,7 +48,8 @@ def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: A
     Numbers are interpolated linearly. An observation whose value or point is missing is passed
     over, so that gaps inside a curve are bridged, and values at the same point are averaged.
 
-    What cannot be averaged (text, booleans, dates and CF flags) takes the nearest observation.
+    What cannot be averaged (text, booleans, dates, CF flags and identifiers) takes the nearest
+    observation. Cell bounds along `dim` are left out.
 
     Examples
     --------
@@ -62,13 +69,17 @@ def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: A
 
     source = _find_coordinate(data, coord, dim)
     name, points = source.name, unwrapped(source.variable, source.name)
-    attrs = dict(points.attrs)
-    labels = _check_grid(grid)
+    labels, units = points_and_units(grid)
+    _check_grid(labels)
+    check_units(f"grid= for {name!r}", units, units_in(points.attrs))
+    attrs = (unit_attrs(units) if labels.dtype.kind in "iuf" else {}) | without_bounds(points.attrs)
     points, targets = _as_numbers(name, points, labels)
     points = rechunk_along(points, dim, data.sizes[dim])
-    data = data.drop_vars([name, dim, attrs.pop("bounds", None)], errors="ignore")
+    along = [each for each in (source.variable, *data.variables.values()) if dim in each.dims]
+    bounds: list[Hashable] = [key for each in along for key in bounds_of(each)]
+    data = data.drop_vars([name, dim, *bounds], errors="ignore")
     variables = {
-        key: _interpolate(unwrapped(variable, key), points, targets, dim, name)
+        key: _interpolate(unwrapped(variable, key), key, points, targets, dim, name)
         for key, variable in data.variables.items()
         if dim in variable.dims
     }
@@ -100,8 +111,7 @@ def _find_coordinate(ds: xr.Dataset, coord: Hashable | xr.DataArray, dim: Hashab
     return coord
 
 
-def _check_grid(grid: ArrayLike) -> np.ndarray:
-    labels = np.array(grid)
+def _check_grid(labels: np.ndarray) -> None:
     if labels.ndim != 1 or labels.size == 0 or labels.dtype.kind not in "iufmM":
         raise ValueError(
             "grid must list the points themselves, as numbers, datetime64 or timedelta64: "
@@ -109,7 +119,6 @@ def _check_grid(grid: ArrayLike) -> np.ndarray:
         )
     if not np.isfinite(labels).all() or len(np.unique(labels)) < len(labels):
         raise ValueError("grid has missing, infinite or repeated points. Remove them.")
-    return labels
 
 
 def _as_numbers(
@@ -130,10 +139,15 @@ def _as_numbers(
 
 
 def _interpolate(
-    variable: xr.Variable, points: xr.Variable, grid: np.ndarray, dim: Hashable, new_dim: Hashable
+    variable: xr.Variable,
+    name: Hashable,
+    points: xr.Variable,
+    grid: np.ndarray,
+    dim: Hashable,
+    new_dim: Hashable,
 ) -> xr.Variable:
-    missing = missing_value(variable)
-    if variable.dtype.kind in "iuf" and not _FLAG_ATTRS & variable.attrs.keys():
+    variable, missing = ready_for_gaps(variable, name)
+    if variable.dtype.kind in "iuf" and not is_codes(variable):
         interpolate = partial(interpolate_linear, grid=grid)
     else:
         interpolate = partial(interpolate_nearest, grid=grid, missing=missing)
@@ -152,5 +166,5 @@ def _interpolate(
             "allow_rechunk": True,
         },
     )
-    result.attrs = dict(variable.attrs)
+    result.attrs = without_bounds(variable.attrs)
     return result.transpose(..., *(new_dim if old == dim else old for old in variable.dims))

@@ -88,7 +88,7 @@ def from_skfda(
         one dim of `like` that leaves as many curves as `fdata` has, or else ``t``.
     like
         The array that went into `to_skfda`. The result gets its dims and labels, and the curves
-        are evaluated on its grid.
+        are evaluated on its grid. A grid of times must keep its first and last point.
 
     Returns
     -------
@@ -146,6 +146,8 @@ def from_skfda(
 
 def _evaluated(fdata: "skfda.FData", grid: Grid) -> Array:
     """Values at the grid's points; copied where possible, because evaluation spreads gaps."""
+    if grid.clock is not None:
+        _check_whole_span(fdata, grid)
     if isinstance(fdata, _skfda().FDataGrid) and np.array_equal(
         fdata.grid_points[0][: grid.size], grid.positions
     ):
@@ -158,6 +160,23 @@ def _evaluated(fdata: "skfda.FData", grid: Grid) -> Array:
             f"{low:g} to {high:g}. Select that part of like, or leave it out."
         )
     return fdata(grid.positions)
+
+
+def _check_whole_span(fdata: "skfda.FData", grid: Grid) -> None:
+    """scikit-fda keeps neither the origin nor the unit of times, so only like can tell them."""
+    ((low, high),) = fdata.domain_range
+    ends = [high]
+    if isinstance(fdata.extrapolation, _skfda().representation.extrapolation.PeriodicExtrapolation):
+        # `to_skfda` closed the cycle with a point of its own.
+        on_grid = isinstance(fdata, _skfda().FDataGrid)
+        ends.append(fdata.grid_points[0][-2] if on_grid else high - np.diff(grid.positions)[-1])
+    first, last = grid.positions[[0, -1]]
+    if max(abs(first - low), np.abs(last - np.array(ends)).min()) > grid.tolerance:
+        raise ValueError(
+            f"The times {grid.dim!r} of like span {grid.length:g} {grid.units}s, and the curves "
+            f"run from {low:g} to {high:g}, so it is unknown which times they are at. Pass the "
+            "whole array that went into to_skfda as like, and select afterwards."
+        )
 
 
 def _skfda() -> ModuleType:

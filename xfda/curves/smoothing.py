@@ -13,8 +13,9 @@ from xfda.curves.operand import frame_of, operand, subject
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.arrays import Named, coordinates
 from xfda.inputs.dims import Dims, as_dims
-from xfda.inputs.grids import Grid, check_units
+from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration, is_times
+from xfda.inputs.units import check_units, points_and_units
 from xfda.numerics.bases.splines import MAX_KNOTS, SplineBasis
 from xfda.numerics.blocks import Array
 from xfda.numerics.curves.smoothing import SharedPenalty, Smoother
@@ -23,6 +24,9 @@ from xfda.warning import warn
 
 MAX_ORDER = 5
 """The least order whose penalty reaches beyond the fourth derivative, the highest on offer."""
+
+KNOT_LIMIT, BASIS_LIMIT = 3000, 40_000_000
+"""The most knots, and knots × points, that `n_knots` may ask for: the basis is a dense matrix."""
 
 
 def smooth(
@@ -96,6 +100,12 @@ def smooth(
     coords, targets = _targets(item, own, grid)
     reach = share(extrapolate, "extrapolate", closed=True)
     knots = MAX_KNOTS if n_knots is None else knot_count(n_knots)
+    most = max(min(KNOT_LIMIT, BASIS_LIMIT // max(own.size, len(targets))), MAX_KNOTS)
+    if min(knots, own.size) > most:
+        raise ValueError(
+            f"n_knots={knots} is too many for {item.name!r}: on its grid the limit is {most:,}. "
+            "Use fewer, or smooth the curves in pieces."
+        )
     with single_threaded_blas():
         basis = SplineBasis.of(own.domain, order, knots)
         smoother = Smoother.of(basis, targets, derivative, own.length, reach)
@@ -160,9 +170,10 @@ def _targets(item: Named, own: Grid, grid: ArrayLike | None) -> tuple[xr.Coordin
     where = f"grid= for {own.dim!r} of {item.name!r}"
     if np.ndim(grid) != 1 or not np.size(grid):
         raise ValueError(f"{where} must be a 1-D array with at least one point.")
-    check_units(where, getattr(grid, "attrs", {}).get("units"), None if own.clock else own.units)
+    points, units = points_and_units(grid)
+    check_units(where, units, None if own.clock else own.units)
     attrs = {} if own.coordinate is None else own.coordinate.attrs
-    labels = plain(xr.Variable(own.dim, np.asarray(grid), attrs))
+    labels = plain(xr.Variable(own.dim, points, attrs))
     if not (is_times(labels) if own.clock else labels.dtype.kind in "iuf"):
         kind = "times" if own.clock else "numbers"
         raise ValueError(f"{where} must hold {kind}, as the coordinate does, not {labels.dtype}.")

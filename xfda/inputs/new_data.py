@@ -57,9 +57,10 @@ def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
     found = {item.name: item for item in with_distinct_names(given) if item.name in names}
     spare = [item for item in given if all(item.array is not f.array for f in found.values())]
     for name in names:
-        having = [item.array for item in given if name in (*item.array.coords, *item.dims)]
+        stems = {name, name.rpartition(".")[0]}  # "date.season" comes from "date".
+        having = [item.array for item in given if stems & {*item.array.coords, *item.dims}]
         if name not in found and having and len(names) - len(found) > len(spare):
-            found[name] = Named.of(having[0][name], name)
+            found[name] = Named.of(look_up(name, having), name)
     absent = [name for name in names if name not in found]
     if len(absent) != len(spare):
         raise ValueError(

@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 _NAMES = {
     "1": "dimensionless unitless",
@@ -92,6 +94,14 @@ def dequantified(variable: xr.Variable) -> xr.Variable:
         return variable
     variable.attrs["units"] = _as_text(units)
     return variable
+
+
+def points_and_units(points: ArrayLike) -> tuple[np.ndarray, str | None]:
+    """Points given as a list, an array, a DataArray or a pint quantity, and their units."""
+    data: Any = points.data if isinstance(points, xr.DataArray | xr.Variable) else points
+    if hasattr(data, "magnitude"):
+        return np.array(data.magnitude), _as_text(data.units)
+    return np.array(points), units_in(getattr(points, "attrs", {}))
 
 
 def _as_text(units: object) -> str:

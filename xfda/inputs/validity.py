@@ -17,6 +17,7 @@ from xarray.core import indexing
 from xfda.numerics.blocks import Array
 
 RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
+FLAG_ATTRS = ("flag_values", "flag_masks", "flag_meanings")
 
 _SAMPLE_SIZE = 2**20
 """The most values by which a range is judged."""
@@ -28,6 +29,10 @@ _EDGE = 20
 def masked(variable: xr.Variable) -> xr.Variable:
     """With NaN outside the valid range, and without its attrs. Lazy or unread if `variable` is."""
     is_numeric = isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "iuf"
+    if is_numeric and is_flags(variable) and "_FillValue" in variable.attrs:  # As `fold` pads them.
+        attrs = dict(variable.attrs)
+        variable = variable.where(variable != attrs.pop("_FillValue"))
+        variable.attrs = attrs
     if not is_numeric or not variable.attrs.keys() & set(RANGE_ATTRS):
         return variable
     valid, variable = _Range.of(variable), variable.to_base_variable()
@@ -43,6 +48,10 @@ def masked(variable: xr.Variable) -> xr.Variable:
     elif from_file or not valid.is_stale(_thinned(variable).values):
         data = indexing.LazilyIndexedArray(_MaskedOnRead(variable, valid))
     return xr.Variable(variable.dims, data, without_range(variable.attrs))
+
+
+def is_flags(variable: xr.Variable) -> bool:
+    return bool(variable.attrs.keys() & set(FLAG_ATTRS))
 
 
 def is_packed(variable: xr.Variable) -> bool:

@@ -15,6 +15,9 @@ MIN_CURVES = 5
 FALSE_ALARM = 0.05
 """The nominal chance that the default threshold flags any curve of a clean Gaussian sample."""
 
+_ODD_SHARE = 0.25
+"""Up to this share of the curves may be outliers; more are part of the population."""
+
 _MAD_EFFICIENCY = 0.3675
 """The median absolute deviation's Gaussian efficiency: the degrees of freedom of each value."""
 
@@ -111,15 +114,17 @@ def _robust_score(measure: Array, count: Array, *, skewed: bool) -> Array:
     """Standard deviations from the median, estimated by the median absolute deviation.
 
     If `skewed`, the median of the deviations above the median counts where it is larger. Where
-    the estimate is zero because most curves are alike, the mean absolute deviation stands in.
+    the estimate is zero because most curves are alike, the median distance of the others stands
+    in, unless they are few enough to be the odd ones: then any departure is far out.
     """
     deviation = measure - median(measure)
     distance = np.abs(deviation)
     scale = median(distance)
     if skewed:
         scale = np.fmax(scale, median(np.where(deviation >= 0, deviation, np.nan)))
-    mean_distance = ratio(np.nansum(distance, -1, keepdims=True), count)
-    scale = np.where(
-        scale > 0, scale / scipy.special.ndtri(0.75), mean_distance * np.sqrt(np.pi / 2)
-    )
+    departing = distance > 0
+    are_odd = np.count_nonzero(departing, axis=-1, keepdims=True) <= _ODD_SHARE * count
+    stand_in = median(np.where(departing, distance, np.nan))
+    stand_in = np.where(are_odd, np.finfo(float).eps * stand_in, stand_in)
+    scale = np.where(scale > 0, scale, stand_in) / scipy.special.ndtri(0.75)
     return np.where(count < MIN_CURVES, np.nan, deviation / np.where(scale > 0, scale, 1))
