@@ -13,6 +13,7 @@ from xfda.curves.skfda_bridge import from_skfda, to_skfda
 from xfda.curves.smoothing import smooth
 from xfda.describing import summary
 from xfda.inputs.conley import Conley
+from xfda.intervals import predict_interval
 from xfda.models.additive import plafm, plfm
 from xfda.models.concurrent import concurrent_ridge
 from xfda.models.function_on_function import function_on_function
@@ -22,7 +23,6 @@ from xfda.models.methods import (
     effect,
     extrapolation,
     predict,
-    predict_interval,
     residuals,
     slope,
 )

@@ -23,6 +23,7 @@ from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
 from xfda.inputs.conley import Conley
 from xfda.inputs.declarations import Declaration
+from xfda.intervals import predict_interval
 from xfda.models import methods, questions
 from xfda.models.additive import plafm, plfm
 from xfda.models.concurrent import concurrent_ridge
@@ -137,7 +138,7 @@ class DatasetAccessor(_Accessor):
     from_ragged = forwarding(from_ragged)
 
     predict = forwarding(methods.predict)
-    predict_interval = forwarding(methods.predict_interval)
+    predict_interval = forwarding(predict_interval)
     residuals = forwarding(methods.residuals)
     confint = forwarding(methods.confint)
     extrapolation = forwarding(methods.extrapolation)

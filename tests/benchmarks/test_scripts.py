@@ -15,6 +15,7 @@ from tests.benchmarks import (
     r,
     scale,
     smooth_terms,
+    sparse,
     spatial,
     spectra,
     spectra_sources,
@@ -46,6 +47,12 @@ def test_the_curve_on_curve_tables_are_whole(capsys):
 def test_a_hard_design_runs(design, capsys):
     dependence.main(quick=True, names=[design])
     assert f"| {design} |" in capsys.readouterr().out
+
+
+def test_the_simulations_of_sparse_curves_run(capsys, monkeypatch):
+    monkeypatch.setitem(sparse.xfda.fpca.__kwdefaults__, "n_knots", 5)
+    sparse.main(quick=True)
+    assert "nan" not in capsys.readouterr().out
 
 
 def test_the_table_of_spatial_errors_is_whole(capsys):

@@ -1,6 +1,6 @@
 """Functional principal component analysis."""
 
-from xfda.curves.fpca.fitted import inverse_transform, summary_of, transform
+from xfda.curves.fpca.fitted import curve_limits, inverse_transform, summary_of, transform
 from xfda.curves.fpca.fitting import fpca
 
-__all__ = ["fpca", "inverse_transform", "summary_of", "transform"]
+__all__ = ["curve_limits", "fpca", "inverse_transform", "summary_of", "transform"]

@@ -39,8 +39,10 @@ def _joint_units(each: Iterable[str | None], scale: bool) -> str | None:
     return "1" if scale else units.pop() if len(units) == 1 else None
 
 
-def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: bool) -> Contents:
-    """`pace` says whether any cell needs the state for conditional expectations."""
+def contents_of(
+    formula: Formula, options: Mapping[str, Any], count: int, pace: bool, smoothed: bool
+) -> Contents:
+    """`pace` and `smoothed` say whether any cell was treated so."""
     scale, entries = options["scale"], {}
     for term, grid, suffix in zip(formula.curves, formula.grids, suffixes_of(formula), strict=True):
         along, name, units = Along(grid), term.name, term.units
@@ -52,11 +54,17 @@ def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: 
             entries[f"scale{suffix}"] = Entry(
                 (), f"root of the integrated variance of {name}", norm_units(units, grid)
             )
-        if pace:
+        if pace or smoothed:
             entries[f"noise_variance{suffix}"] = Entry(
                 (), f"variance of the noise in {name}", raise_units(units, 2)
             )
+        if pace:
             entries[f"xfda_factors{suffix}"] = Entry(("xfda_factor", along), "covariance's root")
+            entries[f"xfda_optimism{suffix}"] = Entry((), "share that estimation adds to errors")
+    if pace:
+        entries["xfda_completed"] = Entry((), "1 where PACE only filled the gaps")
+    if smoothed:
+        entries["smoothed"] = Entry((), "1 where the covariance was smoothed")
     pairs = zip(formula.curves, formula.grids, strict=True)
     units = _joint_units(
         (multiply_units(raise_units(t.units, 2), g.units) for t, g in pairs), scale
@@ -64,7 +72,7 @@ def contents_of(formula: Formula, options: Mapping[str, Any], count: int, pace: 
     entries |= {
         "eigenvalues": Entry(("component",), "variance of the component", units),
         "explained_variance_ratio": Entry(("component",), "share of the variance", "1"),
-        "total_variance": Entry((), "variance of all components together", units),
+        "total_variance": Entry((), "integrated variance, with the noise", units),
         "pace": Entry((), "1 where scores are conditional expectations, 0 where integrals"),
         **{name: entries_of(Schema(Tallies))[name] for name in ("n_dropped_curves", "n_filled")},
     }
@@ -81,6 +89,7 @@ def components_in(suffixes: Iterable[str], block: Block) -> list[Components]:
             np.reshape(state.get(f"scale{suffix}", 1.0), (-1, 1, 1)),
             state.get(f"xfda_factors{suffix}", absent),
             state.get(f"noise_variance{suffix}", absent),
+            state.get(f"xfda_optimism{suffix}", np.zeros(block.shape[0])),
         )
         for suffix in suffixes
     ]
@@ -91,11 +100,14 @@ def by_variable(formula: Formula, arrays: Arrays, count: int) -> Arrays:
     arrays = arrays | {
         "eigenfunctions": arrays["eigenfunctions"][..., :count, :].copy(),
         "xfda_factors": arrays["covariance_root"],
+        "xfda_optimism": arrays["optimism"],
+        "xfda_completed": arrays["completed"],
         **{name: arrays[name][..., :count] for name in ("eigenvalues", "explained_variance_ratio")},
     }
     domains = [grid.domain for grid in formula.grids]
     parts = {n: split(arrays[n], domains) for n in ("mean_curve", "eigenfunctions", "xfda_factors")}
-    parts |= {n: list(np.moveaxis(arrays[n], -1, 0)) for n in ("scale", "noise_variance")}
+    numbers = "scale", "noise_variance", "xfda_optimism"
+    parts |= {n: list(np.moveaxis(arrays[n], -1, 0)) for n in numbers}
     return arrays | {
         name + suffix: part
         for name, each in parts.items()

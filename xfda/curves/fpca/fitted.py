@@ -1,5 +1,6 @@
 """The methods of an FPCA fit."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -8,15 +9,20 @@ import xarray as xr
 from xfda.curves.fpca.contents import MODEL, components_in, score_units, suffixes_of
 from xfda.inputs.arrays import Named, labels_of
 from xfda.inputs.grids import check_units
-from xfda.inputs.new_data import NewData
+from xfda.inputs.new_data import NewData, find_variables
+from xfda.inputs.own_grids import as_observed
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array
-from xfda.numerics.fpca.scores import Scoring, rebuild
+from xfda.numerics.fpca.positions import Positions
+from xfda.numerics.fpca.scores import Limits, Scoring, rebuild
 from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry
 from xfda.results.samples import apply_fit
 from xfda.results.summary import Summary, sample_facts, typical
+
+_LIMITS = {"prediction": "expected", "lower": "lower limit of", "upper": "upper limit of"}
+_TREATMENTS = "pace", "xfda_completed", "smoothed"
 
 
 def transform(fit: xr.Dataset, new: NewData) -> xr.DataArray:
@@ -27,8 +33,9 @@ def transform(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     fit
         The result of `fpca`.
     new
-        A Dataset with the variable names of the fit, or the curves as DataArrays. Curves on
-        another grid are interpolated if it covers the fit's and is at most twice as coarse.
+        A Dataset with the variable names of the fit, or the curves as DataArrays. Under PACE
+        they may lie on any grid. Otherwise another grid is interpolated, if it covers the fit's
+        and is at most twice as coarse.
 
     Returns
     -------
@@ -46,16 +53,34 @@ def transform(fit: xr.Dataset, new: NewData) -> xr.DataArray:
     """
     opened = _opened(fit)
     formula, gaps = opened.formula, opened.options["max_missing"]
+    roles, positions = _observed(opened, new, integrated=not _by_pace(opened).all())
     scoring = Scoring(
+        positions,
         tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
         tuple(grid.length for grid in formula.grids),
         partial(components_in, suffixes_of(formula)),
     )
-    state = _state(opened, "noise_variance", "xfda_factors")
     entry = Entry(("component",), "score", score_units(formula, opened.options["scale"]))
-    roles = [("predictor", term) for term in formula.curves]
-    found = apply_fit(opened, new, roles, [*state, "pace", "status"], scoring, {"scores": entry})
-    return found["scores"]
+    return apply_fit(opened, new, roles, _pace_state(opened), scoring, {"scores": entry})["scores"]
+
+
+def curve_limits(fit: xr.Dataset, new: NewData, confidence: float, with_noise: bool) -> xr.Dataset:
+    """Each new curve's expectation given its values, with pointwise limits, on the fit's grid."""
+    opened = _opened(fit)
+    if not _by_pace(opened).all():
+        raise ValueError(
+            "Intervals need a model of the curves and their noise, and this fit has only the "
+            "components of a sample covariance. Refit with method='pace'."
+        )
+    formula, suffixes = opened.formula, suffixes_of(opened.formula)
+    roles, positions = _observed(opened, new, integrated=False)
+    limits = Limits(positions, partial(components_in, suffixes), confidence, with_noise)
+    entries, names = {}, {}
+    for i, (term, grid) in enumerate(zip(formula.curves, formula.grids, strict=True)):
+        for key, text in _LIMITS.items():
+            entries[f"{key}_{i}"] = Entry((Along(grid),), f"{text} {term.name}", term.units)
+            names[f"{key}_{i}"] = key + suffixes[i]
+    return apply_fit(opened, new, roles, _pace_state(opened), limits, entries).rename(names)
 
 
 def inverse_transform(fit: xr.Dataset, scores: xr.DataArray) -> xr.DataArray | xr.Dataset:
@@ -107,10 +132,11 @@ def inverse_transform(fit: xr.Dataset, scores: xr.DataArray) -> xr.DataArray | x
 def summary_of(fit: Fit) -> Summary:
     """The variance of each component, and how the curves were used."""
     formula = fit.formula
-    pace = fit.dataset["pace"].values[fit.cells.values == 0] == 1
-    dense = f"sample covariance{' of smoothed curves' * fit.options['smooth']}"
-    method = f"PACE in {pace.sum():,} cell(s), elsewhere {dense}" if pace.any() else dense
-    facts = {"method": "PACE (conditional expectation)" if pace.size and pace.all() else method}
+    methods = Counter(map(_method, *(_flags(fit, name) for name in _TREATMENTS)))
+    listed = [
+        f"{name} in {n:,} cell(s)" if len(methods) > 1 else name for name, n in methods.items()
+    ]
+    facts = {"method": ", ".join(listed)}
     facts |= sample_facts(fit) | {"total variance": typical(fit, "total_variance")}
     for term, suffix in zip(formula.curves, suffixes_of(formula), strict=True):
         for name in ("scale", "noise_variance"):
@@ -121,6 +147,39 @@ def summary_of(fit: Fit) -> Summary:
     table["cumulative_ratio"] = shares.dims, shares.cumsum("component", skipna=False).values
     names = ", ".join(term.name for term in formula.curves)
     return Summary(f"Functional principal components of {names}", facts, table, "component")
+
+
+def _method(pace: bool, completed: bool, smoothed: bool) -> str:
+    if pace and not completed:
+        return "PACE"
+    return "sample covariance" + " of smoothed curves" * smoothed + " completed by PACE" * completed
+
+
+def _flags(fit: Fit, name: str) -> list[bool]:
+    """Of the cells that were fitted. A fit of format 1 has only the option `smooth`."""
+    fitted = fit.cells.values == 0
+    values = (
+        fit.dataset[name].values if name in fit else name == "smoothed" and fit.options["smooth"]
+    )
+    return (np.broadcast_to(values, fitted.shape)[fitted] == 1).tolist()
+
+
+def _by_pace(fit: Fit) -> Array:
+    return np.array(_flags(fit, "pace") or [False])
+
+
+def _observed(
+    fit: Fit, new: NewData, *, integrated: bool
+) -> tuple[list[tuple[str, Variable]], tuple[Positions, ...]]:
+    """The roles under which to read new curves on their own grids, and where those lie."""
+    pairs = zip(fit.formula.curves, find_variables(fit.formula.curves, new), strict=True)
+    found = [as_observed(term, item, integrated=integrated) for term, item in pairs]
+    return [("predictor", term) for term, _ in found], tuple(positions for _, positions in found)
+
+
+def _pace_state(fit: Fit) -> list[str]:
+    flags = [name for name in ("pace", "status", "xfda_completed") if name in fit]
+    return _state(fit, "noise_variance", "xfda_factors", "xfda_optimism") + flags
 
 
 def _opened(fit: xr.Dataset) -> Fit:

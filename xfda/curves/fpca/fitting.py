@@ -7,7 +7,7 @@ from typing import Literal
 
 import xarray as xr
 
-from xfda.chunked import single_threaded_blas, solve_cells
+from xfda.chunked import solve_cells
 from xfda.curves.fpca.contents import by_variable, contents_of
 from xfda.curves.smoothing import knot_count
 from xfda.inputs.arguments import gap_limit, one_of
@@ -16,11 +16,9 @@ from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame, build_frame
 from xfda.inputs.times import Duration
-from xfda.numerics.bases.splines import SplineBasis
 from xfda.numerics.blocks import Arrays
-from xfda.numerics.fpca.components import count_for
 from xfda.numerics.fpca.fitting import FpcaProcedure
-from xfda.numerics.fpca.sparse import FEWEST_CURVES
+from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS
 from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
@@ -30,10 +28,10 @@ def fpca(
     curves: Sources,
     dim: PerCurve[Hashable] | None = None,
     *,
-    n_components: int | float = 0.95,
+    n_components: int | float | None = None,
     sample_dims: Dims | None = None,
     method: Literal["auto", "dense", "pace"] = "auto",
-    smooth: bool = False,
+    smooth: bool | None = None,
     scale: bool | None = None,
     period: PerCurve[Duration | None] = None,
     max_missing: PerCurve[float] = 0.1,
@@ -53,13 +51,15 @@ def fpca(
         The grid dim, and the dims that index samples. With two dims, one of these is enough.
     n_components
         How many to keep or, between 0 and 1, the share of the variance to explain in every cell.
+        By default 95%, but no component that white noise could explain.
     method
         "dense" uses the sample covariance. "pace", for sparse or heavily gapped curves, fits a
         spline covariance to the observed values and scores by conditional expectation. "auto"
-        takes "pace" in a cell where "dense" would drop over a tenth of the curves, or where over
-        half the values are missing.
+        takes "pace" in a cell where over half the values are missing. Where "dense" would drop
+        over a tenth of the curves, it takes "dense" with the gaps filled by "pace".
     smooth
-        Whether "dense" decomposes the curves as smoothed by cubic splines, tuned by GCV.
+        Whether "dense" decomposes the curves as smoothed by cubic splines, tuned by GCV. By
+        default it does so if `n_components` is left out and over 5% of the variance is white noise.
     scale
         Whether each variable is divided by the root of its integrated variance, so that units do
         not matter. By default, several variables are and a single one is not.
@@ -69,7 +69,7 @@ def fpca(
         Under "dense", a curve that lacks at most this share of its domain is filled; any other
         is dropped.
     n_knots
-        The knots along each side of the covariance under "pace".
+        The knots along each side of the covariance under "pace"; at most 40.
 
     Returns
     -------
@@ -94,34 +94,44 @@ def fpca(
     scale = len(names) > 1 if scale is None else bool(scale)
     options = {"method": method, "smooth": bool(smooth), "scale": scale, "max_missing": gaps}
     count = _most_components(frame, n_components)
-    check_names(frame, contents_of(formula, options, count, pace=True))
+    check_names(frame, contents_of(formula, options, count, pace=True, smoothed=True))
 
-    with single_threaded_blas():
-        bases = [SplineBasis.of(grid.domain) for grid in formula.grids if smooth]
-        splines = tuple((basis, basis.modes()) for basis in bases)
+    is_open = not isinstance(n_components, Integral)
     procedure = FpcaProcedure(
         tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
         tuple(grid.length for grid in formula.grids),
         count,
         method,
         scale,
-        splines,
-        knot_count(n_knots),
+        n_components if is_open else None,
+        None if smooth is None and n_components is None else bool(smooth),
+        _knots(frame, n_knots, method),
         table.n_samples,
     )
-    is_share = not isinstance(n_components, Integral)
-    if is_share and table.n_cells > 1:
+    if is_open and table.n_cells > 1:
         # All the eigenfunctions of all cells may be as large as the data, so count them first.
         omitted = ("eigenfunctions", "covariance_root")
-        spectra = solve_cells(table, replace(procedure, omitted=omitted))
-        count = count_for(n_components, spectra["explained_variance_ratio"])
+        count = int(
+            solve_cells(table, replace(procedure, omitted=omitted))["n_needed"].max(initial=1)
+        )
         procedure = replace(procedure, count=count)
     arrays = solve_cells(table, procedure)
     _check_outcome(frame, arrays)
-    if is_share:
-        count = count_for(n_components, arrays["explained_variance_ratio"])
-    contents = contents_of(formula, options, count, bool(arrays["pace"].any()))
+    if is_open and table.n_cells == 1:
+        count = int(arrays["n_needed"].max(initial=1))
+    treated = (bool(arrays[name].any()) for name in ("pace", "smoothed"))
+    contents = contents_of(formula, options, count, *treated)
     return build_fit(frame, contents, by_variable(formula, arrays, count))
+
+
+def _knots(frame: Frame, n_knots: int, method: str) -> int:
+    count, longest = knot_count(n_knots), max(grid.size for grid in frame.formula.grids)
+    if method != "dense" and min(count, longest) > MOST_KNOTS:
+        raise ValueError(
+            f"n_knots={count} is over PACE's limit of {MOST_KNOTS}: its memory grows as their "
+            "fourth power. Use fewer or, for finer detail in nearly whole curves, method='dense'."
+        )
+    return count
 
 
 def _most_components(frame: Frame, n_components: object) -> int:
@@ -129,7 +139,7 @@ def _most_components(frame: Frame, n_components: object) -> int:
     most = max(min(n_samples - 1, n_points), 1)
     if isinstance(n_components, Integral) and 1 <= int(n_components) <= most:
         return int(n_components)
-    if isinstance(n_components, Real) and 0 < float(n_components) < 1:
+    if n_components is None or (isinstance(n_components, Real) and 0 < float(n_components) < 1):
         return most
     raise ValueError(
         f"n_components must be a share between 0 and 1 or, for {n_samples} curve(s) of "

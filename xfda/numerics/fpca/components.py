@@ -44,10 +44,12 @@ def decompose(
     lengths: Sequence[float],
     count: int,
     scale: bool,
+    set_aside: Array,
 ) -> Arrays:
     """The first `count` components. Those beyond the rank of the covariance are zero.
 
     With `scale`, each variable is first divided by the root of its integrated variance.
+    `set_aside` is the part of that which the process leaves out, as noise.
     """
     sizes = [len(domain.points) for domain in domains]
     weights = [length * domain.weights for domain, length in zip(domains, lengths, strict=True)]
@@ -56,9 +58,10 @@ def decompose(
         np.where(np.linalg.norm(root, axis=0) > 1e-14 * np.abs(mean), root * np.sqrt(w), 0.0)
         for mean, root, w in zip(process.means, process.roots, weights, strict=True)
     ]
-    scales = np.array([(np.linalg.norm(part) or 1.0) if scale else 1.0 for part in parts])
+    variances = np.add([squared_norm(part).sum() for part in parts], set_aside)
+    scales = np.sqrt(np.where(scale & (variances > 0), variances, 1.0))
     rows = np.hstack(parts) / np.repeat(scales, sizes)
-    total = squared_norm(rows).sum()
+    total = (variances / scales**2).sum()
 
     values, vectors = np.linalg.eigh(rows @ rows.T)
     rank = min(np.count_nonzero(values > NEGLIGIBLE * values[-1]), count)
@@ -82,7 +85,7 @@ def decompose(
     }
 
 
-def count_for(share: float, ratios: Array) -> int:
-    """The fewest components that explain `share` of the variance in every cell that has any."""
-    short = (np.cumsum(ratios, axis=-1) - ratios < share - 1e-12) & (ratios > 0)
-    return int(short.sum(-1).max(initial=1))
+def count_for(variance: float, eigenvalues: Array, least: float = 0.0) -> int:
+    """The fewest components that reach this variance, among those above `least`; at least 1."""
+    short = np.cumsum(eigenvalues) - eigenvalues < variance * (1 - 1e-12)
+    return max(int(np.count_nonzero(short & (eigenvalues > least))), 1)

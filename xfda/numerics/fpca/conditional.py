@@ -1,27 +1,21 @@
 """The Gaussian model X = μ + F′u + noise, u standard normal, given the observed values."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
 
 import numpy as np
 
 from xfda.numerics.arrays import diagonal, squared_norm
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.fpca.components import MeanCovariance
 
-EM_STEPS = 20
-"""Fixed, because a stopping rule would make the result jump with rounding, and so with chunks."""
+LEAST_NOISE = 1e-8
+"""A share of a variable's variance. It leaves half the digits in the posterior of curves that have
+no noise."""
 
-FIRST_NOISE, LEAST_NOISE = 0.1, 1e-8
-"""Shares of a variable's variance. The start is generous, since EM barely moves under little
-noise; the floor leaves half the digits in the posterior of curves that have none."""
-
-
-def observed_grams(weights: Array, functions: Array) -> Array:
-    """F′ diag(w) F for (points, functions) F and each of (..., points) weights."""
-    weighted = (weights[..., None, :] * functions.T).reshape(-1, len(functions))
-    size = functions.shape[1]
-    return (weighted @ functions).reshape(*weights.shape[:-1], size, size)
+BATCH_VALUES = 2**20
+"""Each sample needs matrices of its own. Batches keep them to 8 MB."""
 
 
 def residuals_of(curves: Array, mean: Array | float) -> tuple[Array, Array]:
@@ -31,78 +25,114 @@ def residuals_of(curves: Array, mean: Array | float) -> tuple[Array, Array]:
     return np.where(observed, residuals, 0.0), observed
 
 
+def root_of(covariance: Array) -> Array:
+    """R with R′R the matrix, less any negative part. The largest direction comes first."""
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.sqrt(np.maximum(values, 0))).T[::-1]
+
+
 @dataclass(frozen=True)
 class Posterior:
-    """The distribution of u for each sample of a block of one cell.
+    """The distribution of u for some samples of one cell.
 
     Attributes
     ----------
-    seen
-        Whether the sample has any value.
-    noise_squares, n_values
-        For each variable, the expected sum of squares of the noise, and how many values it has.
+    rows
+        Which samples.
+    n_values, noise_squares
+        How many values each has, and the expected sum of squares of their noise over its variance.
     """
 
+    rows: Array
     mean: Array
     covariance: Array
-    seen: Array
-    noise_squares: Array
     n_values: Array
-
-    @classmethod
-    def of(cls, process: MeanCovariance, noise: Array, block: Block) -> "Posterior":
-        roots = process.roots
-        found = [residuals_of(c[0], m) for c, m in zip(block.curves, process.means, strict=True)]
-        residuals, observed = zip(*found, strict=True)
-        grams = [observed_grams(seen, root.T) for seen, root in zip(observed, roots, strict=True)]
-        precision = np.tensordot(1 / noise, grams, 1)
-        diagonal(precision)[...] += 1
-        covariance = np.linalg.inv(precision)
-        loads = [own @ root.T for own, root in zip(residuals, roots, strict=True)]
-        mean = np.matvec(covariance, np.tensordot(1 / noise, loads, 1))
-        squares = [
-            squared_norm(own - seen * (mean @ root)).sum() + np.vdot(gram, covariance)
-            for own, seen, root, gram in zip(residuals, observed, roots, grams, strict=True)
-        ]
-        seen, n_values = np.hstack(observed).any(-1), [each.sum() for each in observed]
-        return cls(mean, covariance, np.asarray(seen), np.array(squares), np.array(n_values))
-
-
-def refined(
-    samples: Samples, process: MeanCovariance, variances: Array
-) -> tuple[MeanCovariance, Array]:
-    """The mean, the covariance and the noise variances after steps of EM, one pass each.
-
-    Moments from different curves at different points do not fit together, and their mismatch
-    swamps the small components. The steps remove it in the directions that the curves determine,
-    and barely move the smooth start in the others.
-    """
-    noise = FIRST_NOISE * variances
-    for _ in range(EM_STEPS):
-        sums = samples.reduce(partial(_expect, process, noise))
-        centre = sums.first / sums.count
-        scatter = sums.second - sums.count * np.outer(centre, centre)
-        values, vectors = np.linalg.eigh(scatter / (sums.count - 1))
-        rotation = (vectors * np.sqrt(np.maximum(values, 0))).T
-        means = [m + centre @ root for m, root in zip(process.means, process.roots, strict=True)]
-        process = MeanCovariance(means, [rotation @ root for root in process.roots])
-        noise = np.maximum(sums.noise_squares / sums.n_values, LEAST_NOISE * variances)
-    return process, noise
+    noise_squares: Array
 
 
 @dataclass(frozen=True)
-class _ExpectedSums(Totals):
-    """The E step: over `count` samples, Σ E[u] and Σ E[uu′]; and the noise, as in `Posterior`."""
+class NoisyProcess(MeanCovariance):
+    """With the variance of each variable's independent `noise`."""
 
-    count: Array
+    noise: Array
+
+    def posteriors(self, curves: Sequence[Array]) -> Iterator[Posterior]:
+        """In batches, for those of each variable's (samples, points) curves that have a value."""
+        deviation = np.repeat(np.sqrt(self.noise), [len(mean) for mean in self.means])
+        residuals, observed = residuals_of(np.hstack(curves), np.concatenate(self.means))
+        factors, counts = (np.hstack(self.roots) / deviation).T.copy(), observed.sum(-1)
+        rank = factors.shape[1]
+        # Samples with alike numbers of values share a batch, which then needs little padding.
+        order = np.argsort(counts)[np.count_nonzero(counts == 0) :]
+        size = max(BATCH_VALUES // (rank * (rank + counts.max(initial=0))), 1)
+        for rows in (order[start : start + size] for start in range(0, len(order), size)):
+            n_values = counts[rows]
+            used = np.arange(n_values[-1]) < n_values[:, None]
+            points = np.zeros(used.shape, int)
+            points[used] = np.nonzero(observed[rows])[1]
+            design = factors[points] * used[..., None]
+            values = used * residuals[rows[:, None], points] / deviation[points]
+            precision = design.mT @ design
+            diagonal(precision)[...] += 1
+            covariance = np.linalg.inv(precision)
+            mean = np.matvec(covariance, np.vecmat(values, design))
+            squares = squared_norm(values - np.matvec(design, mean))
+            squares += rank - diagonal(covariance).sum(-1)
+            yield Posterior(rows, mean, covariance, n_values, squares)
+
+    def expected(self, curves: Sequence[Array]) -> Array:
+        """(samples, factors) E[u | observed values], NaN for a sample without any."""
+        mean = np.full((len(curves[0]), len(self.roots[0])), np.nan)
+        for found in self.posteriors(curves):
+            mean[found.rows] = found.mean
+        return mean
+
+    def curves(self, factors: Array) -> list[Array]:
+        """μ + F′u of each variable."""
+        return [mean + factors @ root for mean, root in zip(self.means, self.roots, strict=True)]
+
+
+@dataclass(frozen=True)
+class Expectations(Totals):
+    """The E step: over `count` samples, Σ E[u], Σ E[u] E[u]′ and Σ Cov[u]; and the noise."""
+
+    count: int
     first: Array
     second: Array
-    noise_squares: Array
-    n_values: Array
+    uncertainty: Array
+    noise_squares: float
+    n_values: int
 
+    @classmethod
+    def of(cls, process: NoisyProcess, block: Block) -> "Expectations":
+        rank = len(process.roots[0])
+        none = cls(0, np.zeros(rank), np.zeros((rank, rank)), np.zeros((rank, rank)), 0.0, 0)
+        sums = (
+            cls(
+                len(each.rows),
+                each.mean.sum(0),
+                each.mean.T @ each.mean,
+                each.covariance.sum(0),
+                each.noise_squares.sum(),
+                each.n_values.sum(),
+            )
+            for each in process.posteriors([curves[0] for curves in block.curves])
+        )
+        return reduce(cls.merge, sums, none)
 
-def _expect(process: MeanCovariance, noise: Array, block: Block) -> _ExpectedSums:
-    found = Posterior.of(process, noise, block)
-    second = found.mean.T @ found.mean + found.covariance[found.seen].sum(0)
-    count, first = found.seen.sum(), found.mean.sum(0)
-    return _ExpectedSums(count, first, second, found.noise_squares, found.n_values)
+    @property
+    def centre(self) -> Array:
+        return self.first / self.count
+
+    @property
+    def scatter(self) -> Array:
+        """The M step's covariance of u."""
+        between = self.second - self.count * np.outer(self.centre, self.centre)
+        return between / (self.count - 1) + self.uncertainty / self.count
+
+    def maximised(self, process: NoisyProcess) -> NoisyProcess:
+        """The M step, but for the noise."""
+        root = root_of(self.scatter)
+        return NoisyProcess(
+            process.curves(self.centre), [root @ each for each in process.roots], process.noise
+        )

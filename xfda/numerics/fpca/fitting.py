@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
+from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import Modes, SplineBasis
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
 from xfda.numerics.curves.smoothing import smoothed_together
-from xfda.numerics.fpca.components import MeanCovariance, decompose, split
+from xfda.numerics.fpca.completing import completed_moments
+from xfda.numerics.fpca.components import MeanCovariance, count_for, decompose, split
 from xfda.numerics.fpca.conditional import residuals_of
+from xfda.numerics.fpca.noise import Smoothed, is_white, largest_of_noise, nugget
 from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.gaps import has_gaps
@@ -20,8 +22,15 @@ from xfda.numerics.screening.samples import GapRule, Tallies, screen, tally
 from xfda.numerics.status import Status, repeated, unfitted
 
 MOST_DROPPED = 0.1
-"""By default a cell goes to PACE, slower but wasting nothing, if it would lose over this share of
-its curves to gaps. If it lacks over half its values, that is assumed, to save a pass."""
+"""By default PACE fills a cell's gaps if it would lose over this share of its curves to them. If
+the cell lacks over half its values, PACE gives the covariance too."""
+
+DEFAULT_SHARE = 0.95
+"""Of the variance. Noise is smoothed away unasked where it is more than the rest, since the
+components would otherwise have to explain it."""
+
+NEARLY_ALL = 0.99
+"""Where noise puts a share out of reach, the components explain this much of the rest."""
 
 _TALLIES = ("n_dropped", "n_dropped_curves", "n_filled")
 
@@ -32,8 +41,10 @@ class FpcaProcedure:
 
     Attributes
     ----------
-    splines
-        Each variable's basis and its modes on the whole grid, if the curves are to be smoothed.
+    share
+        Of the variance, for which "n_needed" components suffice. None leaves it to the noise.
+    smooth
+        None smooths the variables that are noisy.
     omitted
         Results that are not wanted.
     """
@@ -43,7 +54,8 @@ class FpcaProcedure:
     count: int
     method: str
     scale: bool
-    splines: tuple[tuple[SplineBasis, Modes], ...]
+    share: float | None
+    smooth: bool | None
     n_knots: int
     n_samples: int
     omitted: tuple[str, ...] = ()
@@ -51,6 +63,11 @@ class FpcaProcedure:
     @property
     def domains(self) -> list[Domain]:
         return [rule.domain for rule in self.rules]
+
+    @cached_property
+    def splines(self) -> list[tuple[SplineBasis, Modes]]:
+        """Each variable's basis, and its modes on the whole grid."""
+        return [(basis, basis.modes()) for basis in map(SplineBasis.of, self.domains)]
 
     def blank(self) -> Arrays:
         n_points = sum(len(domain.points) for domain in self.domains)
@@ -63,10 +80,12 @@ class FpcaProcedure:
             "total_variance": (),
             "scale": (len(self.rules),),
             "noise_variance": (len(self.rules),),
+            "optimism": (len(self.rules),),
             "covariance_root": (rank, n_points),
         }
         wanted = {name: shape for name, shape in shapes.items() if name not in self.omitted}
-        return unfitted(wanted, ("n_obs", *_TALLIES)) | {"pace": np.array(0, np.int8)}
+        flags = {name: np.array(0, np.int8) for name in ("pace", "completed", "smoothed")}
+        return unfitted(wanted, ("n_obs", "n_needed", *_TALLIES)) | flags
 
     def __call__(self, samples: Samples) -> Arrays:
         results = repeated(self.blank(), samples.n_cells)
@@ -82,7 +101,8 @@ class FpcaProcedure:
             moments = filled.moments
             results |= {name: getattr(filled.tallies, name) for name in _TALLIES}
             if self.method == "auto":
-                pace |= moments.count < (1 - MOST_DROPPED) * n_present
+                completed = ~pace & (moments.count < (1 - MOST_DROPPED) * n_present)
+                results["completed"][:], pace = completed, pace | completed
         results["n_obs"] = np.where(pace, n_present, moments.count)
         results["n_dropped"] = self.n_samples - results["n_obs"]
         results["n_dropped_curves"][pace] = results["n_filled"][pace] = 0
@@ -92,38 +112,84 @@ class FpcaProcedure:
         for cell in np.flatnonzero(has_data & (results["n_obs"] > 1)):
             means = [mean[cell] for mean in raw_means]
             if pace[cell]:
-                found = self._sparse(SomeCells(samples, np.array([cell])), means)
+                own = SomeCells(samples, np.array([cell]))
+                seen = counts[cell] / n_present[cell] if results["completed"][cell] else None
+                found = self._sparse(own, means, n_present[cell], seen)
             else:
                 mean = np.where(counts[cell] > 0, moments.mean[cell], np.nan)
-                found = self._dense(mean, roots[cell] / np.sqrt(moments.count[cell] - 1))
+                root = roots[cell] / np.sqrt(moments.count[cell] - 1)
+                found = self._dense(mean, root, moments.count[cell], np.zeros(len(self.rules)))
             for name in found.keys() - self.omitted:
                 results[name][cell] = found[name]
             if found:
                 results["status"][cell] = Status.OK
         return results
 
-    def _dense(self, mean: Array, root: Array) -> Arrays:
+    def _dense(self, mean: Array, root: Array, n_curves: int, set_aside: Array) -> Arrays:
+        """Decompose a sample covariance, smoothed if that is asked for or needed."""
         means, roots = split(mean, self.domains), split(root, self.domains)
-        for i, (basis, modes) in enumerate(self.splines):
+        noise, passed = np.full(len(means), np.nan), np.zeros(len(means))
+        for i in range(len(means) if self.smooth is not False else 0):
             live = ~np.isnan(means[i])
-            if live.sum() > basis.n_free:
-                modes = modes if live.all() else basis.modes(live)
+            raw, weights = roots[i][:, live], self.lengths[i] * self.domains[i].weights[live]
+            variance = nugget(raw)
+            if not self.smooth and variance <= (1 - DEFAULT_SHARE) * squared_norm(raw.T).mean():
+                continue
+            basis, modes = self.splines[i]
+            if live.sum() <= basis.n_free:
+                continue
+            modes = modes if live.all() else basis.modes(live)
+            found = Smoothed.of(modes, raw)
+            if self.smooth or is_white(raw - found.root, n_curves):
                 means[i][live] = smoothed_together(modes, means[i][None, live])[0]
-                roots[i][:, live] = smoothed_together(modes, roots[i][:, live])
-        process = MeanCovariance(means, roots)
-        return decompose(process, self.domains, self.lengths, self.count, self.scale)
+                roots[i][:, live], noise[i], passed[i] = found.root, variance, found.passed
+                set_aside[i] += (raw**2 - found.root**2).sum(0) @ weights
+        results = self._decomposed(MeanCovariance(means, roots), set_aside)
+        least = 0.0
+        if self.share is None:
+            level = np.nan_to_num(noise) * self.lengths / results["scale"] ** 2
+            largest = (level * [domain.weights.max() for domain in self.domains]).max()
+            least = largest_of_noise(largest, level @ passed, n_curves)
+        return results | {
+            "n_needed": self._needed(results, results["total_variance"], least),
+            "noise_variance": noise,
+            "smoothed": np.array(passed.any()),
+        }
 
-    def _sparse(self, samples: Samples, raw_means: Sequence[Array]) -> Arrays:
+    def _sparse(
+        self, samples: Samples, raw_means: Sequence[Array], n_curves: int, seen: Array | None
+    ) -> Arrays:
+        """Given the share of the curves `seen` at each point, the process only fills the gaps."""
         found = estimate_sparse(samples, self.domains, raw_means, self.n_knots)
         if found is None:
             return {}
-        process, noise = found
-        factors = np.hstack(process.roots)
-        spare = largest_rank(self.domains, self.n_knots) - len(factors)
-        return decompose(process, self.domains, self.lengths, self.count, self.scale) | {
-            "noise_variance": noise,
-            "covariance_root": np.pad(factors, ((0, spare), (0, 0))),
+        process, root = found.process, np.hstack(found.process.roots)
+        unseen = ~np.isnan(np.concatenate(process.means)) * (1.0 if seen is None else 1 - seen)
+        shares = [
+            u @ d.weights for u, d in zip(split(unseen, self.domains), self.domains, strict=True)
+        ]
+        set_aside = process.noise * self.lengths * shares
+        if seen is None:
+            results = self._decomposed(process, set_aside)
+            whole = results["total_variance"] if self.share else results["eigenvalues"].sum()
+            results["n_needed"] = self._needed(results, whole)
+        else:
+            results = self._dense(*completed_moments(samples, process), n_curves, set_aside)
+        spare = largest_rank(self.domains, self.n_knots) - len(root)
+        return results | {
+            "noise_variance": process.noise,
+            "optimism": found.optimism,
+            "covariance_root": np.pad(root, ((0, spare), (0, 0))),
         }
+
+    def _decomposed(self, process: MeanCovariance, set_aside: Array) -> Arrays:
+        return decompose(process, self.domains, self.lengths, self.count, self.scale, set_aside)
+
+    def _needed(self, results: Arrays, whole: Array, least: float = 0.0) -> Array:
+        """How many components explain the share of the variance `whole`."""
+        share, eigenvalues = self.share or DEFAULT_SHARE, results["eigenvalues"]
+        within_reach = max(share, NEARLY_ALL) * eigenvalues.sum()
+        return np.array(count_for(min(share * float(whole), within_reach), eigenvalues, least))
 
 
 def _joined(curves: Sequence[Array]) -> Array:

@@ -3,13 +3,12 @@
 The mean is a penalised spline through all the values, and the covariance a tensor-product spline
 through the products of residuals within a curve, squares left out because they hold the noise.
 Values of one curve are correlated, so both penalties are cross-validated over whole curves.
-These two passes give the start from which `refined` climbs the likelihood.
+These two passes give the start from which EM climbs the likelihood.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations_with_replacement
 
 import numpy as np
 import scipy.linalg
@@ -17,10 +16,16 @@ import scipy.linalg
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import SplineBasis
-from xfda.numerics.blocks import Array, Block, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Mapped, Samples, Totals
 from xfda.numerics.curves.subsample import uniform_hash
-from xfda.numerics.fpca.components import MeanCovariance
-from xfda.numerics.fpca.conditional import observed_grams, refined, residuals_of
+from xfda.numerics.fpca.conditional import (
+    LEAST_NOISE,
+    Expectations,
+    NoisyProcess,
+    residuals_of,
+    root_of,
+)
+from xfda.numerics.fpca.joint import linked
 from xfda.numerics.search import minimise
 
 FOLDS = 5
@@ -28,6 +33,15 @@ FOLDS = 5
 
 MEAN_KNOTS = 64
 """The mean has one side where the covariance has two, and so can afford finer knots."""
+
+MOST_KNOTS = 40
+"""The covariance's equations take memory as the fourth power of the knots: 1.5 GB here."""
+
+EM_STEPS = 20
+"""Fixed, because a stopping rule would make the result jump with rounding, and so with chunks."""
+
+FIRST_NOISE = 0.1
+"""A share of the variance. It is generous, since EM barely moves under little noise."""
 
 FEWEST_CURVES = FOLDS
 """So many curves must have two or more values: on average one for each fold."""
@@ -69,115 +83,150 @@ def largest_rank(domains: Sequence[Domain], n_knots: int) -> int:
     return sum(min(n_knots + 2, len(domain.points)) for domain in domains)
 
 
+@dataclass(frozen=True)
+class SparseEstimate:
+    """`optimism` is, for each variable, the share by which errors exceed what the process says,
+    since that is itself an estimate."""
+
+    process: NoisyProcess
+    optimism: Array
+
+
 def estimate_sparse(
     samples: Samples, domains: Sequence[Domain], raw_means: Sequence[Array], n_knots: int
-) -> tuple[MeanCovariance, Array] | None:
-    """One cell's mean, covariance and noise variances; None if there is too little data.
+) -> SparseEstimate | None:
+    """Of one cell; None if there is too little data.
 
     `raw_means` are the pointwise means, NaN where no curve has a value.
     """
-    seen = [~np.isnan(mean) for mean in raw_means]
-    levels = [float(np.nanmean(mean)) for mean in raw_means]
-    points = samples.reduce(partial(_point_sums, levels))
-    if points.n_paired.min() < FEWEST_CURVES:
+    starts = []
+    for number, (domain, raw_mean) in enumerate(zip(domains, raw_means, strict=True)):
+        start = _start(Mapped(samples, partial(_only, number)), domain, raw_mean, n_knots)
+        if start is None:
+            return None
+        starts.append(start)
+    processes, sums = _refined(samples, starts)
+    # A prediction rests on a mean and on the k factors that a curve's values determine. Their
+    # (k + 1)² means and covariances err, in the weights of the values and in the functions alike.
+    sizes = [len(each.first) - np.trace(each.uncertainty) / each.count + 1 for each in sums]
+    optimism = 2 * np.square(sizes) / [each.n_values for each in sums]
+    return SparseEstimate(linked(samples, processes, domains), optimism)
+
+
+def _only(number: int, block: Block) -> Block:
+    return Block((block.curves[number],))
+
+
+def _start(samples: Samples, domain: Domain, raw_mean: Array, n_knots: int) -> NoisyProcess | None:
+    """Of one variable, with all its variance as the noise."""
+    seen, level = ~np.isnan(raw_mean), float(np.nanmean(raw_mean))
+    points = samples.reduce(partial(_point_sums, level))
+    if points.n_paired < FEWEST_CURVES:
         return None
-    counts, means = points.counts, []
-    for domain, where, level, count, total in zip(
-        domains, seen, levels, counts, points.totals, strict=True
-    ):
-        basis = _Basis.of(domain, where, MEAN_KNOTS)
-        grams = observed_grams(count, basis.values)
-        fitted = basis.values @ _cross_validated(grams, total @ basis.values, basis.roughness)
-        means.append(np.where(basis.live, level + fitted, np.nan))
+    basis = _Basis.of(domain, seen, MEAN_KNOTS)
+    grams = _grams(points.counts, basis.values)
+    fitted = basis.values @ _cross_validated(grams, points.totals @ basis.values, basis.roughness)
+    mean = np.where(basis.live, level + fitted, np.nan)
 
-    bases = [_Basis.of(d, where, n_knots) for d, where in zip(domains, seen, strict=True)]
-    products = samples.reduce(partial(_product_sums, means, [b.values for b in bases]))
-    pairs = zip(products.squares, counts, strict=True)
-    variances = np.array([squares.sum() / count.sum() or 1.0 for squares, count in pairs])
-    roots = _covariance_roots(bases, counts, products, np.sqrt(variances))
-    return refined(samples, MeanCovariance(means, roots), variances)
+    basis = _Basis.of(domain, seen, n_knots)
+    products = samples.reduce(partial(_product_sums, mean, basis.values))
+    variance = products.squares.sum() / points.counts.sum() or 1.0
+    root = _covariance_root(basis, points.counts, products)
+    return NoisyProcess([mean], [root], np.array([variance]))
 
 
-def _folds(block: Block) -> Array:
+@dataclass(frozen=True)
+class _EachAlone(Totals):
+    sums: tuple[Expectations, ...]
+
+
+def _each_alone(processes: Sequence[NoisyProcess], block: Block) -> _EachAlone:
+    return _EachAlone(tuple(Expectations.of(p, _only(i, block)) for i, p in enumerate(processes)))
+
+
+def _refined(
+    samples: Samples, starts: Sequence[NoisyProcess]
+) -> tuple[list[NoisyProcess], Sequence[Expectations]]:
+    """Each variable's process after steps of EM, one pass each, and the last step's sums.
+
+    Moments from different curves at different points do not fit together, and their mismatch
+    swamps the small components. The steps remove it in the directions that the curves determine,
+    and barely move the smooth start in the others.
+    """
+    processes = [replace(start, noise=FIRST_NOISE * start.noise) for start in starts]
+    for _ in range(EM_STEPS):
+        found = samples.reduce(partial(_each_alone, tuple(processes))).sums
+        for i, sums in enumerate(found):
+            noise = processes[i].noise * sums.noise_squares / sums.n_values
+            noise = np.maximum(noise, LEAST_NOISE * starts[i].noise)
+            processes[i] = replace(sums.maximised(processes[i]), noise=noise)
+    return processes, found
+
+
+def _grams(weights: Array, functions: Array) -> Array:
+    """F′ diag(w) F for (points, functions) F and each of (rows, points) weights."""
+    return np.stack([(functions[w != 0].T * w[w != 0]) @ functions[w != 0] for w in weights])
+
+
+def _folds(curves: Array) -> Array:
     """(folds, samples) flags."""
-    hashes = sum(uniform_hash(curves[0]) for curves in block.curves)
-    return np.floor(hashes * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
+    return np.floor(uniform_hash(curves) * FOLDS) % FOLDS == np.arange(FOLDS)[:, None]
 
 
 @dataclass(frozen=True)
 class _PointSums(Totals):
-    """Each variable's (folds, points) counts and sums, and its curves with two or more values."""
+    """(folds, points) counts and sums, and the number of curves with two or more values."""
 
-    counts: tuple[Array, ...]
-    totals: tuple[Array, ...]
-    n_paired: Array
-
-
-def _point_sums(levels: Sequence[float], block: Block) -> _PointSums:
-    folds = _folds(block).astype(float)
-    found = [residuals_of(c[0], level) for c, level in zip(block.curves, levels, strict=True)]
-    return _PointSums(
-        counts=tuple(folds @ observed for _, observed in found),
-        totals=tuple(folds @ residuals for residuals, _ in found),
-        n_paired=np.array([(observed.sum(-1) > 1).sum() for _, observed in found]),
-    )
+    counts: Array
+    totals: Array
+    n_paired: int
 
 
-def _pairs(count: int) -> list[tuple[int, int]]:
-    return list(combinations_with_replacement(range(count), 2))
+def _point_sums(level: float, block: Block) -> _PointSums:
+    curves = block.curves[0][0]
+    folds, (residuals, observed) = _folds(curves).astype(float), residuals_of(curves, level)
+    return _PointSums(folds @ observed, folds @ residuals, (observed.sum(-1) > 1).sum())
 
 
 @dataclass(frozen=True)
 class _ProductSums(Totals):
-    """By fold: each variable's squared residuals, and each pair's normal equations.
+    """By fold: the squared residuals, and the normal equations Σ G ⊗ G and Σ u u′.
 
-    Those are Σ G_a ⊗ G_b and Σ u_a u_b′, with G = B′B and u = B′r over a curve's own points.
+    G = B′B and u = B′r are taken over a curve's own points.
     """
 
-    squares: tuple[Array, ...]
-    grams: tuple[Array, ...]
-    rights: tuple[Array, ...]
+    squares: Array
+    grams: Array
+    rights: Array
 
 
-def _product_sums(means: Sequence[Array], bases: Sequence[Array], block: Block) -> _ProductSums:
-    folds, squares, grams, loads = _folds(block), [], [], []
-    for curves, mean, basis in zip(block.curves, means, bases, strict=True):
-        residuals, observed = residuals_of(curves[0], mean)
-        squares.append(folds @ residuals**2)
-        grams.append(observed_grams(observed, basis).reshape(-1, basis.shape[1] ** 2))
-        loads.append(residuals @ basis)
+def _product_sums(mean: Array, basis: Array, block: Block) -> _ProductSums:
+    curves = block.curves[0][0]
+    folds, (residuals, observed) = _folds(curves), residuals_of(curves, mean)
 
-    def by_pair(terms: Sequence[Array]) -> tuple[Array, ...]:
-        pairs = _pairs(len(terms))
-        return tuple(np.stack([terms[a][f].T @ terms[b][f] for f in folds]) for a, b in pairs)
+    def by_fold(terms: Array) -> Array:
+        return np.stack([terms[fold].T @ terms[fold] for fold in folds])
 
-    return _ProductSums(tuple(squares), by_pair(grams), by_pair(loads))
+    grams = observed @ _outer(basis)
+    return _ProductSums(folds @ residuals**2, by_fold(grams), by_fold(residuals @ basis))
 
 
-def _covariance_roots(
-    bases: Sequence[_Basis], counts: Sequence[Array], sums: _ProductSums, deviations: Array
-) -> list[Array]:
-    """Smooth each block of the covariance, and make the whole positive definite."""
-    blocks = {}
-    for (a, b), grams, right in zip(_pairs(len(bases)), sums.grams, sums.rights, strict=True):
-        p, q, values = bases[a].size, bases[b].size, bases[a].values
-        if a == b:
-            outer = (values[:, :, None] * values[:, None]).reshape(len(values), -1)
-            grams = grams - np.stack([observed_grams(count, outer) for count in counts[a]])
-            right = right - observed_grams(sums.squares[a], values)
-        grams = grams.reshape(FOLDS, p, p, q, q).swapaxes(2, 3).reshape(FOLDS, p * q, p * q)
-        roughness = np.add.outer(bases[a].roughness, bases[b].roughness).ravel()
-        fitted = _cross_validated(grams, right.reshape(FOLDS, -1), roughness).reshape(p, q)
-        blocks[a, b] = fitted / (deviations[a] * deviations[b])
-        blocks[b, a] = blocks[a, b].T
-    order = range(len(bases))
-    values, vectors = np.linalg.eigh(np.block([[blocks[a, b] for b in order] for a in order]))
+def _outer(basis: Array) -> Array:
+    """(points, functions²) products."""
+    return (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+
+
+def _covariance_root(basis: _Basis, counts: Array, sums: _ProductSums) -> Array:
+    """Smooth the covariance, and make it positive definite."""
+    size, values = basis.size, basis.values
+    grams = sums.grams - _grams(counts, _outer(values))
+    grams = grams.reshape(FOLDS, *[size] * 4).swapaxes(2, 3).reshape(grams.shape)
+    rights = (sums.rights - _grams(sums.squares, values)).reshape(FOLDS, -1)
+    roughness = np.add.outer(basis.roughness, basis.roughness).ravel()
+    fitted = _cross_validated(grams, rights, roughness).reshape(size, size)
     # EM cannot give variance to a direction that starts with none, nor undo a wrong certainty.
-    slack = np.abs(values).max() * np.concatenate([basis.smoothness for basis in bases])
-    root = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, np.diag(np.sqrt(slack))])
-    root = np.linalg.qr(root).R
-    parts = np.split(root, np.cumsum([basis.size for basis in bases])[:-1], axis=1)
-    return [d * part @ b.values.T for d, part, b in zip(deviations, parts, bases, strict=True)]
+    slack = np.linalg.norm(fitted, 2) * basis.smoothness
+    return np.linalg.qr(np.vstack([root_of(fitted), np.diag(np.sqrt(slack))])).R @ values.T
 
 
 def _cross_validated(grams: Array, rights: Array, roughness: Array) -> Array:

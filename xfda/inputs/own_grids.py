@@ -1,0 +1,34 @@
+"""New curves on a grid of their own, whose values are used where they were observed."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from xfda.inputs.arrays import Named
+from xfda.inputs.variables import Variable
+from xfda.numerics.fpca.positions import REACH, Positions
+from xfda.warning import warn
+
+
+def as_observed(variable: Variable, item: Named, *, integrated: bool) -> tuple[Variable, Positions]:
+    """The variable as `item` has it, and where its values lie on the fit's domain.
+
+    If some curves are to be `integrated`, their grid must be fine enough to be interpolated.
+    """
+    grid = variable.grid
+    assert grid is not None
+    seen = grid.seen_in(item)
+    if grid.has_points_of(seen):
+        return variable, Positions(grid.domain)
+    points, resampling = (seen.positions - grid.positions[0]) / grid.length, None
+    with suppress(*() if integrated else (ValueError,)):
+        resampling = grid.resampling_from(replace(seen, numbers=seen.positions), variable.name)
+    beyond = item.array.isel({grid.dim: seen.order[np.abs(points - 0.5) > 0.5 + REACH]})
+    if not (grid.period or integrated) and beyond.size and (beyond.chunks or beyond.count()):
+        warn(
+            f"The grid of {variable.name!r} covers {seen.describe()} along {grid.dim!r}, and the "
+            f"fit's {grid.describe()}. Values more than {REACH:.0%} of that range outside it are "
+            "not used. Cut them off, or refit on curves that reach as far."
+        )
+    return replace(variable, grid=seen), Positions(grid.domain, points, resampling)
