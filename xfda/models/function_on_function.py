@@ -4,9 +4,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import xarray as xr
 
-from xfda.inputs.arguments import Cluster, extra_inputs, gap_limit, penalty
+from xfda.chunked import single_threaded_blas
+from xfda.inputs.arguments import Cluster, extra_inputs, gap_limit, one_of, penalty
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve
 from xfda.inputs.declarations import Context, Covariates, Curve, Request, declared
@@ -16,21 +18,35 @@ from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration
 from xfda.inputs.variables import Variable
 from xfda.models.effects import evaluated
-from xfda.models.lags import LAG, Lags, Span, lag_grid, span_of, times_of
+from xfda.models.lags import LAG, Lags, Span, lag_grid, span_of, times_of, whole_lags
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.function_on_function import prediction
 from xfda.numerics.function_on_function.fitting import CurveModel
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
+from xfda.numerics.records import select
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import GapRule
-from xfda.numerics.terms.integrals import Whole, Window, lag_basis, surface_basis
+from xfda.numerics.status import Status
+from xfda.numerics.terms.integrals import (
+    LagSum,
+    Whole,
+    Window,
+    lag_basis,
+    summed_basis,
+    surface_basis,
+)
 from xfda.numerics.terms.protocol import Term
-from xfda.results.labels import Along
+from xfda.results.labels import Along, Entry
 from xfda.results.summary import penalty_used, typical
 
 Penalty = float | Literal["reml", "gcv"] | xr.DataArray
+
+MAX_SURFACE = 25_000_000
+"""Values of a slope in one cell. With its errors and limits they take 2.5 GB to make."""
+
+_SLOPE_COLUMNS = "mean", "min", "max", "mean_std_error"
 
 
 def function_on_function(
@@ -43,6 +59,7 @@ def function_on_function(
     sample_dims: Dims | None = None,
     lags: PerCurve[Lags | None] = None,
     stationary: bool = False,
+    lag_rule: Literal["sum", "trapezoid"] = "sum",
     lam: Penalty = "reml",
     intercept: bool = True,
     period: PerCurve[Duration | None] = None,
@@ -77,6 +94,10 @@ def function_on_function(
         durations on a time axis. ``(0, np.inf)`` is the whole past. With `period`, it wraps.
     stationary
         Make β a function of the lag t − s alone.
+    lag_rule
+        "sum" gives each lag a whole step, so that `slope` times the step is its coefficient.
+        "trapezoid" integrates, so the window's ends weigh half. Grids that share no step have no
+        discrete lags, and are always integrated.
     lam
         The rule that chooses the penalty, "reml" or "gcv", or the penalty itself, which has no
         units.
@@ -131,14 +152,15 @@ def function_on_function(
     not_grids = [*as_dims(sample_dims), *(d for item in beside for d in item.dims)]
     grid = Grid.of(y, _response_dim(y, items, dims, response_dim, not_grids), periods[-1])
     gaps = [gap_limit(gap) for gap in for_each(max_missing, names, "max_missing", 0.1)]
-    terms = []
+    one_of(lag_rule, ("sum", "trapezoid"), "lag_rule")
+    terms, summed = [], lag_rule == "sum"
     for item, own, cycle, window, gap in zip(
         items, dims, periods, for_each(lags, names[:-1], "lags"), gaps, strict=False
     ):
         own = grid.dim if own is None and grid.dim in item.dims else grid_dim(item, own, y.dims)
         along = Grid.of(y if own == grid.dim else item, own, cycle)
         span = None if window is None else span_of(window, along, grid, item.name)
-        terms.append(CurveIntegral(item, own, along.period, span, bool(stationary), gap))  # type: ignore[arg-type]
+        terms.append(CurveIntegral(item, own, along.period, span, bool(stationary), gap, summed))  # type: ignore[arg-type]
     options = {"lam": penalty(lam, ("reml", "gcv")), "se": se, "max_missing": gaps[-1]}
     options["stationary"] = bool(stationary)
     request = Request(
@@ -155,6 +177,7 @@ class CurveIntegral(Curve):
     lags: Span | None
     stationary: bool
     max_missing: float
+    summed: bool = False
 
     def term(self, variables: Sequence[Variable], context: Context) -> Term:
         name, grid, response = context.name, variables[0].grid, context.response.grid
@@ -166,14 +189,14 @@ class CurveIntegral(Curve):
         first, last = span_of(self.lags, grid, response, name)
         # A lag kernel joins up only if it runs round a whole cycle by default.
         periodic = self.lags is None and grid.period is not None
-        return Window(
-            **common,
-            basis=lag_basis(stationary=self.stationary, periodic=periodic),
-            times=times_of(grid, response),
-            first=first / grid.length,
-            last=last / grid.length,
-            stationary=self.stationary,
-        )
+        shape = {"stationary": self.stationary, "periodic": periodic}
+        common |= {"times": times_of(grid, response), "stationary": self.stationary}
+        lags = whole_lags((first, last), grid, response, joined=periodic) if self.summed else None
+        if lags is None:
+            kind, basis = Window, lag_basis(**shape)
+        else:
+            kind, basis, first, last = LagSum, summed_basis(lags, **shape), lags[0], lags[-1]
+        return kind(**common, basis=basis, first=first / grid.length, last=last / grid.length)
 
 
 class FunctionOnFunction(Regression):
@@ -216,42 +239,56 @@ class FunctionOnFunction(Regression):
         grid = self.formula.grids[1 + number]
         per, scale = (variable.units, grid.units), 1 / grid.length
         if self.model.surfaces.stationary:
-            lags = lag_grid(self._span(number), grid)
+            lags = self._lags(number)
             at = lags.numbers[None] * scale
             return evaluated(self, number, "slope", (Along(lags),), per, at, interval, scale)
+        if grid.size * response.size > MAX_SURFACE:
+            raise ValueError(
+                f"The slope of {variable.name!r} would have {grid.size:,} × {response.size:,} "
+                f"values, and the limit is {MAX_SURFACE:,}. Read its range in summary(), or fit "
+                "to coarser grids, which hold all the detail that a surface resolves."
+            )
         axes = Along(response), Along(grid, _slope_dim(grid, response))
         found = evaluated(self, number, "slope", axes, per, None, interval, scale)
         order = ..., axes[1].dim, axes[0].dim
         return xr.Dataset({k: found.variables[k].transpose(*order) for k in found}, found.coords)
 
+    @single_threaded_blas()
     def slope_rows(self) -> list[xr.Dataset]:
-        """Over the part of each surface that is estimated."""
-        rows: list[xr.Dataset] = []
-        for variable, grid in zip(self.formula.curves, self.formula.grids[1:], strict=True):
-            found = self.slope(variable.name, None)
-            found, area = found.where(found["slope_se"] > 0), xr.DataArray(1.0)
-            dims = [dim for dim in found["slope"].dims if dim not in self.fit.cells.dims]
-            lags = self.model.surfaces.stationary and lag_grid(self._span(len(rows)), grid)
-            for dim, along in zip(dims, [lags or grid, self.formula.grids[0]], strict=False):
-                area = area * xr.DataArray(along.unsorted(along.domain.weights), dims=[dim])
-            means, slope = found.weighted(area).mean(dims), found["slope"]
-            row = {"mean": means["slope"], "min": slope.min(dims), "max": slope.max(dims)}
-            rows.append(xr.Dataset({**row, "mean_std_error": means["slope_se"]}))
+        """Over the part of each surface that is estimated, a cell at a time."""
+        rows, record = [], self.record("predict", "interval", "report")
+        fitted = np.flatnonzero(self.fit.arrays("status")["status"] == Status.OK).tolist()
+        for number, grid in enumerate(self.formula.grids[1:]):
+            lags = (
+                self._lags(number).numbers / grid.length if self.model.surfaces.stationary else None
+            )
+            found = np.full((len(_SLOPE_COLUMNS), self.fit.cells.size), np.nan)
+            for cell in fitted:
+                own = select(record, slice(cell, cell + 1))
+                found[:, cell] = prediction.slope_range(self.model, own, number, lags)
+            arrays = dict(zip(_SLOPE_COLUMNS, found / grid.length, strict=True))
+            rows.append(self.fit.label({name: Entry((), name) for name in arrays}, arrays))
         return rows
 
     def facts(self) -> dict[str, str]:
         facts = {}
-        for number, grid in enumerate(self.formula.grids[1:]):
-            if isinstance(term := self.model.design.terms[number], Window):
-                span = self._span(number)
-                units = lag_grid(span, grid).units or ""
-                facts[f"lags of {term.name}"] = f"{span[0]:g} to {span[1]:g} {units}".strip()
+        for number, term in enumerate(self.model.design.terms):
+            if isinstance(term, Window):
+                lags = self._lags(number)
+                first, second, last = lags.numbers[[0, 1, -1]]
+                text = f"{first:g} to {last:g} {lags.units or ''}".strip()
+                rule = f", summed in steps of {second - first:g}" * isinstance(term, LagSum)
+                facts[f"lags of {term.name}"] = text + rule
         facts["lam"] = penalty_used(self.fit)
         return facts | {name: typical(self.fit, name) for name in ("edf", "sigma", "r2")}
 
-    def _span(self, number: int) -> Span:
-        grids, declared = self.formula.grids, self.fit.options["declarations"][number]
-        return declared.lags or span_of(None, grids[1 + number], grids[0], declared.x)
+    def _lags(self, number: int) -> Grid:
+        response, grid = self.formula.grids[0], self.formula.grids[1 + number]
+        declared = self.fit.options["declarations"][number]
+        span = declared.lags or span_of(None, grid, response, declared.x)
+        if isinstance(self.model.design.terms[number], LagSum):
+            return lag_grid(span, grid, whole_lags(span, grid, response, joined=not declared.lags))
+        return lag_grid(span, grid)
 
 
 def _slope_dim(grid: Grid, response: Grid) -> Hashable:

@@ -1,5 +1,7 @@
 """Windows of lags t − s, measured in the units of the predictor's grid."""
 
+import math
+
 import numpy as np
 import xarray as xr
 
@@ -12,6 +14,9 @@ Lags = tuple[Duration, Duration]
 Span = tuple[float, float]
 
 LAG = "lag"
+
+SLACK = 0.15
+"""How far, in steps, a point may lie from its place on an even grid. Months stray by about 0.1."""
 
 
 def span_of(lags: Lags | None, grid: Grid, response: Grid, name: str) -> Span:
@@ -52,10 +57,48 @@ def times_of(grid: Grid, response: Grid) -> Array:
     return (_times(grid, response) - grid.positions[0]) / grid.length
 
 
-def lag_grid(span: Span, grid: Grid) -> Grid:
-    """Even lags across the window, as far apart as the curve's points are on average."""
-    steps = (span[1] - span[0]) * (grid.size - 1) / (grid.positions[-1] - grid.positions[0])
-    numbers = np.linspace(*span, max(round(steps), 1) + 1)
+def whole_lags(span: Span, grid: Grid, response: Grid, *, joined: bool) -> Array | None:
+    """The lags in the window, if every point of the response has the same two or more.
+
+    With `joined` they run round the cycle, and the last is the first again.
+    """
+    if (step := _step(grid)) is None:
+        return None
+    times = _times(grid, response) - grid.positions[0]
+    origin = 0.0 if _are_whole(times / step) else span[0]
+    if not _are_whole((times - origin) / step):
+        return None
+    low, high = (np.array(span) - origin) / step
+    first, last = math.ceil(low - SLACK), math.floor(high + SLACK)
+    if grid.period is not None:
+        cycle = round(grid.period / step)
+        last = first + cycle if joined else min(last, first + cycle - 1)
+    if last <= first:
+        return None
+    found = origin + step * np.array([first, last])
+    # An end that differs only by rounding keeps the number that it was given.
+    return np.linspace(*np.where(abs(found - span) < 1e-6 * step, span, found), last - first + 1)
+
+
+def _step(grid: Grid) -> float | None:
+    """That of an even grid, which may skip up to half of its points."""
+    points = np.r_[grid.positions - grid.positions[0], [grid.period] if grid.period else []]
+    gaps = np.diff(points)
+    places = np.r_[0, np.rint(gaps / gaps[gaps < 1.5 * gaps.min()].mean()).cumsum()]
+    step = float(points[-1] / places[-1])
+    even = places[-1] <= 2 * len(gaps) and np.abs(points / step - places).max() <= SLACK
+    return step if even else None
+
+
+def _are_whole(steps: Array) -> bool:
+    return bool(np.abs(steps - np.rint(steps)).max() <= SLACK)
+
+
+def lag_grid(span: Span, grid: Grid, numbers: Array | None = None) -> Grid:
+    """By default, even lags across the window, as far apart as the curve's points on average."""
+    if numbers is None:
+        steps = (span[1] - span[0]) * (grid.size - 1) / (grid.positions[-1] - grid.positions[0])
+        numbers = np.linspace(*span, max(round(steps), 1) + 1)
     units = grid.units and step_units(grid.units)
     attrs = described("lag", units)
     return Grid(LAG, xr.Variable(LAG, numbers, attrs), numbers, units)

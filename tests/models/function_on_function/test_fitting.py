@@ -75,16 +75,25 @@ def test_a_long_response_keeps_its_exact_sums_of_squares():
 
 
 @pytest.mark.parametrize("period", [None, 12])
-def test_a_stationary_fit_is_a_distributed_lag_regression(period):
+@pytest.mark.parametrize("lag_rule", ["sum", "trapezoid"])
+def test_a_stationary_fit_is_a_distributed_lag_regression(period, lag_rule):
     rng = np.random.default_rng(0)
     x, y = (xr.DataArray(rng.standard_normal((40, 12)), dims=["n", "t"], name=v) for v in "xy")
     y = y + x.roll(t=1)
     fit = function_on_function(
-        y, x, dim="t", lags=(0, 2), stationary=True, lam=NO_PENALTY, period=period
+        y,
+        x,
+        dim="t",
+        lags=(0, 2),
+        stationary=True,
+        lag_rule=lag_rule,
+        lam=NO_PENALTY,
+        period=period,
     )
-    rule, weights = np.tile([0.5, 1, 0.5], (12, 1)), np.ones(12)
+    end = 1.0 if lag_rule == "sum" else 0.5
+    rule, weights = np.tile([end, 1, end], (12, 1)), np.ones(12)
     if period is None:
-        rule[:2], weights = [[0, 0, 0], [0.5, 0.5, 0]], trapezoid(np.arange(12))
+        rule[:2], weights = [[2 * end - 1, 0, 0], [end, end, 0]], trapezoid(np.arange(12))
     design = np.stack([(x - x.mean("n")).roll(t=lag) for lag in range(3)], axis=-1) * rule
     rows = (design * np.sqrt(weights)[:, None]).reshape(-1, 3)
     expected = np.linalg.lstsq(rows, (y.values * np.sqrt(weights)).ravel())[0]
@@ -98,13 +107,13 @@ def test_a_historical_fit_regresses_each_time_on_its_window():
     x, y = (xr.DataArray(rng.standard_normal((50, 5)), dims=["n", "t"], name=v) for v in "xy")
     fit = function_on_function(y, x, sample_dims="n", lags=(0, 2), lam=NO_PENALTY)
     expected = np.zeros((5, 5))
-    for t in range(1, 5):
+    for t in range(5):
         s = np.arange(max(t - 2, 0), t + 1)
-        design = np.column_stack([np.ones(50), x[:, s] * trapezoid(s)])
+        design = np.column_stack([np.ones(50), x[:, s]])
         expected[s, t] = np.linalg.lstsq(design, y[:, t])[0][1:]
     slope = xfda.slope(fit).slope
     assert slope.dims == ("t_2", "t")
-    np.testing.assert_allclose(slope[:, 1:], expected[:, 1:], atol=1e-5)
+    np.testing.assert_allclose(slope, expected, atol=1e-5)
 
 
 @each_model
@@ -281,6 +290,7 @@ def test_a_cycle_may_start_anywhere(options):
         ({"lags": (0, "1h")}, "must be a number"),
         ({"lags": (0, np.inf), "period": 2}, "more than the period"),
         ({"lags": {"w": (0, 1)}}, "lags names"),
+        ({"lag_rule": "simpson"}, "must be one of"),
         ({"lam": "loo"}, "must be one of"),
         ({"lam": 0}, "positive number"),
         ({"response_dim": "u"}, "has no dim 'u'"),

@@ -1,18 +1,24 @@
 """A fit to curves, applied to new samples and read term by term."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from xfda.numerics.arrays import squared_norm
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Block
 from xfda.numerics.engine.model import whole
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.fitting import CurveFit, CurveModel, fixed_covariance
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface, evaluate_pointwise
-from xfda.numerics.terms.integrals import Integral, Window
+from xfda.numerics.terms.integrals import Integral, Whole, Window
 
 BAND_POINTS = 32
 """Along each side of a slope, for its band: about two for each basis function."""
+RANGE_POINTS = 400
+"""Along s, for a whole surface's mean and range. Its functions are so smooth that these give them
+to about four digits, in memory that is linear in the response's length."""
 
 
 def _fitted(model: CurveModel, fit: CurveFit, block: Block) -> tuple[Array, Array]:
@@ -80,11 +86,12 @@ def evaluate(
     effect: Array,
     values: Array | None,
     interval: Interval,
+    points: Array | slice = slice(None),
 ) -> Evaluated:
     """One cell's surface of a term: (times, values) at (inputs, values), or (times, points).
 
     A stationary slope is given at the (1, lags) `values`, as if at one time. Slopes are per unit
-    of their curve's domain [0, 1].
+    of their curve's domain [0, 1]. Any other slope is given at these of its curve's `points`.
     """
     design, surfaces, term = model.design, model.surfaces, model.design.terms[number]
     v, df = surfaces.v, float(fit.df[0])
@@ -94,8 +101,8 @@ def evaluate(
         across, v, known = term.at_lags(values), v[:1], np.ones((1, 1), bool)
         scale = damping = np.ones((1, 1))
     elif isinstance(term, Integral):
-        across, effect = term.functions(), np.eye(term.basis.rank)
-        known = known & ~np.isnan(fit.states[number].mean_curve[0])
+        across, effect = term.functions()[:, points], np.eye(term.basis.rank)
+        known = known & ~np.isnan(fit.states[number].mean_curve[0, points])
     else:
         assert values is not None
         across = design.features_at(number, fit.states, values)[None]
@@ -121,8 +128,8 @@ def evaluate(
     level = found.level
     if interval.simultaneous:
         if values is None:
-            times, points = (_thinned(size) for size in surface.shape)
-            across = across[times if len(across) > 1 else [0]][:, points]
+            times, few = (_thinned(size) for size in surface.shape)
+            across = across[times if len(across) > 1 else [0]][:, few]
             surface = Surface(across, ((across.shape[2], v[times]),))
         # A symmetric root, unlike eigenvectors, does not flip with rounding errors.
         root = factor(covariance)
@@ -132,6 +139,29 @@ def evaluate(
         known, [found.estimate * scale * damping, found.error * scale], np.nan
     )
     return Evaluated(estimate, error, level)
+
+
+def slope_range(model: CurveModel, fit: CurveFit, number: int, lags: Array | None) -> Array:
+    """One cell's mean, least and greatest slope, and its mean error, where it is estimated.
+
+    `lags` are those of a stationary slope.
+    """
+    term = model.design.terms[number]
+    assert isinstance(term, Integral)
+    points, values = np.arange(len(term.domain.points)), None if lags is None else lags[None]
+    if isinstance(term, Whole) and len(points) > RANGE_POINTS:
+        points = np.unique(term.domain.points.searchsorted(np.linspace(0, 1, RANGE_POINTS)))
+        points = points[points < len(term.domain.points)]
+    found = evaluate(model, fit, number, np.eye(0), values, Interval(0.95, False), points)
+    if lags is None:
+        along = replace(term.domain, points=term.domain.points[points])
+        area = np.outer(model.surfaces.domain.weights, along.weights)
+    else:
+        area = Domain(np.linspace(0, 1, len(lags))).weights[None]
+    if not (known := found.error > 0).any():
+        return np.full(4, np.nan)
+    slope, error, area = found.estimate[known], found.error[known], area[known] / area[known].sum()
+    return np.array([slope @ area, slope.min(), slope.max(), error @ area])
 
 
 def _thinned(size: int) -> Array:

@@ -27,6 +27,9 @@ STATIONARY_SCALES = (0.025, 0.08, 0.3, 1.5)
 LAG_STEPS = 256
 """Functions of the lag are tabulated at this many even steps, and are linear in between."""
 
+FREE_LAGS = {True: 64, False: 16}
+"""Up to this many summed lags each have a coefficient of their own, by whether β is stationary."""
+
 _RUN = 32
 _ROUNDING = 1e-9
 
@@ -44,6 +47,34 @@ def lag_basis(*, stationary: bool, periodic: bool) -> GridBasis:
         domain, STATIONARY_SCALES if stationary else SURFACE_SCALES, LADDER_TOLERANCE
     )
     return GridBasis(basis.functions[steps % len(domain.points)], basis.priors)
+
+
+def summed_basis(lags: Array, *, stationary: bool, periodic: bool) -> GridBasis:
+    """Functions of these even lags, of which the last repeats the first if they are `periodic`.
+
+    Beside the smooth priors, one lets lag 0 and the ends stand apart. That is where a discrete
+    effect is sharp, and where a continuous one has only half a step.
+    """
+    count = len(lags) - periodic
+    domain = Domain(np.linspace(0, 1, len(lags))[:count], periodic)
+    smooth = grid_basis(
+        domain, STATIONARY_SCALES if stationary else SURFACE_SCALES, LADDER_TOLERANCE
+    )
+    apart = np.zeros(count, bool)
+    apart[[0, -1]] = not periodic
+    apart[np.abs(lags[:count]).argmin()] = True
+    if count <= FREE_LAGS[stationary]:
+        functions, priors = np.eye(count), smooth.functions @ smooth.priors @ smooth.functions.T
+        sharp = [np.diag(apart), functions]
+    else:
+        functions = np.hstack([smooth.functions, np.equal.outer(range(count), *apart.nonzero())])
+        priors = np.pad(smooth.priors, [(0, 0), *[(0, apart.sum())] * 2])
+        sharp = [np.diag(np.arange(functions.shape[1]) >= smooth.rank)]
+    # A Gaussian prior's variance at a point.
+    sharp_priors = np.array(sharp) / np.sqrt(2 * np.pi)
+    return GridBasis(
+        functions[np.arange(len(lags)) % count], np.concatenate([priors, sharp_priors])
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,4 +200,44 @@ class Window(Integral):
             share = np.divide(end - left, right - left, where=half > 0, out=np.zeros_like(end))
             np.add.at(rule, rows[: len(steps)], weighted * (1 - share[..., None]))
             np.add.at(rule, rows[len(steps) :], weighted * share[..., None])
+        return points, rule
+
+
+@saved("window_sum")
+@dataclass(frozen=True, kw_only=True)
+class LagSum(Window):
+    """Σ β X(t − lag) Δ over lags a step Δ apart, one for each row of the basis.
+
+    The curve's points, and each time less each lag, lie a whole number of steps from 0.
+    """
+
+    @property
+    def step(self) -> float:
+        return (self.last - self.first) / (len(self.basis.functions) - 1)
+
+    def functions(self) -> Array:
+        lags = self._steps(self.times - self.first)[:, None] - self._steps(self.domain.points)
+        if self.domain.periodic:
+            lags %= round(1 / self.step)
+        inside = (lags >= 0) & (lags < len(self.basis.functions))
+        return self.basis.functions[lags * inside] * inside[..., None]
+
+    def _steps(self, positions: Array) -> Array:
+        return np.rint(positions / self.step).astype(int)
+
+    def _rule(self, times: Array) -> tuple[Array, Array]:
+        """A point that the grid skips is interpolated, as a gap in the curve would be."""
+        knots, functions, cycle = self._steps(self.domain.points), self.basis.functions, 0
+        if self.domain.periodic:
+            # Lags a whole cycle apart are one.
+            cycle = round(1 / self.step)
+            knots, functions = np.r_[knots, cycle], functions[:cycle]
+        reached = self._steps(times - self.first)[:, None] - np.arange(len(functions))
+        reached = reached % cycle if cycle else reached
+        time, lag = np.nonzero((reached >= 0) & (reached <= knots[-1]))
+        at = Interpolation.at(knots, reached[time, lag])
+        points, rows = np.unique(np.r_[at.left, at.right] % self.size, return_inverse=True)
+        rule = np.zeros((len(points), len(times), self.basis.rank))
+        for own, share in zip(np.split(rows, 2), (1 - at.share, at.share), strict=True):
+            np.add.at(rule, (own, time), functions[lag] * (share * self.step)[:, None])
         return points, rule
