@@ -17,10 +17,10 @@ from xfda.inputs.new_data import find_variables
 from xfda.models.methods import predict, regression_of, residuals
 from xfda.models.rare_levels import Part
 from xfda.models.regression import Regression
+from xfda.models.scores import scores_of
 from xfda.models.within_levels import WithinLevels
 from xfda.numerics.inference.dependence import N_FOLDS
 from xfda.results.format import Fit
-from xfda.results.labels import described
 from xfda.warning import warn
 
 _UNPREDICTABLE = (
@@ -57,8 +57,9 @@ def cross_validate(
     -------
     Dataset
         Each sample's `prediction`, `residual` and `fold`, and each cell's weighted `rmse`, `mae`
-        and `r2`; for quantiles, `check_loss` and `coverage` too. The scores cover `n_scored`
-        samples. One whose level of a covariate lies in its own fold alone gets NaN, and a warning.
+        and `r2`; for quantiles, `check_loss` and `coverage` too, and for the binomial family
+        `log_loss` and `auc`. The scores cover `n_scored` samples. One whose level of a covariate
+        lies in its own fold alone gets NaN, and a warning.
         Where all levels of a `Fixed` term do, as with folds of years, the scores are of the
         differences within its levels, and a warning says so.
 
@@ -85,7 +86,10 @@ def cross_validate(
         raise ValueError(f"folds must be a whole number; got {folds!r}.")
     units = _units(items[0], sizes, labels, clusters, folds)
     fold = _folds(items[0], sizes, units, folds, np.random.default_rng(rng))
-    weights = arrays[formula.extras["weights"].name] if "weights" in formula.extras else 1.0
+    weights, trials = (
+        arrays[formula.extras[role].name] if role in formula.extras else 1.0
+        for role in ("weights", "trials")
+    )
 
     within = WithinLevels.of(model, arrays, fold)
     result, complete = xr.Dataset(), xr.DataArray(False)
@@ -104,7 +108,7 @@ def cross_validate(
     observed = result["prediction"] + result["residual"]
     if within.levels:
         result, observed = within.centred(result, weights)
-    scores = _scores(model, result, observed, weights, complete)
+    scores = scores_of(model, result, observed, weights, trials, complete)
     _report(
         int(scores["n_scored"].sum()),
         int(scores["n_complete"].sum()),
@@ -112,7 +116,7 @@ def cross_validate(
         within.remark,
     )
     scores = scores.drop_vars("n_complete")
-    return result.assign(fold=fold).merge(scores, compat="override", join="exact")
+    return result.assign(fold=fold.variable).merge(scores, compat="override", join="exact")
 
 
 def _clusters(formula: Formula, data: xr.Dataset, groups: xr.DataArray | None) -> dict[str, Named]:
@@ -211,48 +215,3 @@ def _folds(
     return xr.DataArray(
         rank[codes] * count // n_units, coordinates([response], sizes), list(sizes), attrs=attrs
     )
-
-
-def _scores(
-    model: Regression,
-    found: xr.Dataset,
-    observed: xr.DataArray,
-    weights: xr.DataArray | float,
-    complete: xr.DataArray,
-) -> xr.Dataset:
-    """`r2` is a share of the variance of `observed`."""
-    error, grid = found["residual"], model.response.grid
-    dims = [*model.formula.sample_dims, *([] if grid is None else [grid.dim])]
-    counted = (error.notnull() * weights).fillna(0)
-    if grid is not None:
-        counted = counted * xr.Variable(grid.dim, grid.unsorted(grid.domain.weights))
-
-    def mean(values: xr.DataArray) -> xr.DataArray:
-        return values.weighted(counted).mean(dims)
-
-    variance = observed.weighted(counted).var(model.formula.sample_dims)
-    units = model.response.units
-    scores = {
-        "rmse": (mean(error**2) ** 0.5, "root mean squared error", units),
-        "mae": (mean(abs(error)), "mean absolute error", units),
-        "r2": (
-            1 - mean(error**2) / mean(variance).where(lambda v: v > 0),
-            "share of the variance explained",
-            "1",
-        ),
-    }
-    if (levels := model.fit.options.get("quantile")) is not None:
-        level = found["quantile"] if "quantile" in found.coords else levels
-        scores["check_loss"] = mean(error * (level - (error < 0))), "mean check loss", units
-        scores["coverage"] = mean(error <= 0), "share of responses below the prediction", "1"
-
-    def count(present: xr.DataArray) -> xr.DataArray:
-        present = present if grid is None else present.any([grid.dim])
-        return (present & (weights > 0)).sum(model.formula.sample_dims)
-
-    counts = {"n_scored": count(error.notnull()), "n_complete": count(complete)}
-    result = xr.Dataset({name: score for name, (score, _, _) in scores.items()} | counts).compute()
-    result["n_scored"].attrs = {"long_name": "number of samples that the scores cover"}
-    for name, (_, long_name, unit) in scores.items():
-        result[name].attrs = described(f"out-of-fold {long_name}", unit)
-    return result
