@@ -160,8 +160,11 @@ class Concurrent(Regression):
 
     def facts(self) -> dict[str, str]:
         model = self.model
-        facts = {"penalty": "ridge, as given" if model.rule is None else f"ridge, by {model.rule}"}
-        facts["penalty"] += ", and smoothness, by REML" * model.smooth
+        ridge = "ridge, as given" if model.rule is None else f"ridge, by {model.rule}"
+        penalties = [ridge] * bool((self.fit.dataset["lam"] > 0).any())
+        penalties += ["smoothness, by REML"] * model.smooth
+        penalties += ["smooth terms, by REML"] * bool(model.design.prior.blocks)
+        facts = {"penalty": "; ".join(penalties) or "none"}
         if model.gls:
             facts["weighting"] = "Markov correlation along the grid"
         return facts | {name: typical(self.fit, name) for name in ("edf", "sigma", "r2")}

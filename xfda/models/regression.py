@@ -169,6 +169,8 @@ class Regression(ABC):
             assert variable.grid is not None
             entries[name] = Entry((Along(variable.grid),), "weights of the grid points")
         labels = {"term": design.labels}
+        if "p_term" in entries:
+            labels["model_term"] = [term.name for term in design.terms]
         if design.functions:
             labels["curve_term"] = [design.terms[number].name for number in design.functions]
         if random := [design.groups.terms[number] for number in design.groups.random]:

@@ -15,8 +15,9 @@ from xfda.numerics.blocks import Array, Arrays
 
 Record = TypeVar("Record")
 
-Use = Literal["predict", "interval", "report"]
-"""The first job that needs a field: a prediction, its interval, or a report on the fit."""
+Use = Literal["predict", "interval", "report", "summary"]
+"""The first job that needs a field: a prediction, its interval, or a report on the fit. What only
+the summary needs, a fit may lack."""
 
 PRIVATE = "xfda_"
 """Starts the names of the variables and dims that only xfda reads."""

@@ -9,8 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from xfda.inputs.clusters import WAYS
+from xfda.numerics.blocks import Array
 from xfda.numerics.status import Status
 from xfda.results.format import Fit
+
+_INDEPENDENT = "robust to unequal variances"
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,35 +25,46 @@ class Summary:
     table: xr.Dataset
     """The columns, over the fit's cells and one more dim for the rows."""
     rows: str = "term"
+    terms: xr.Dataset | None = None
+    """Likewise for each term as a whole: its edf, its test and any integral of β."""
 
-    def to_dataframe(self) -> pd.DataFrame:
-        """The table, with a row for each term or test, in each cell."""
-        order = [*(dim for dim in self.table.dims if dim != self.rows), self.rows]
-        return self.table.reset_coords(drop=True).to_dataframe(order)
+    def to_dataframe(self, *, terms: bool = False) -> pd.DataFrame:
+        """The table, with a row for each coefficient or test in each cell; or that of `terms`."""
+        table = self.terms if terms else self.table
+        if table is None:
+            raise ValueError(
+                "This fit has no table of whole terms. Refit it, if it is a regression."
+            )
+        order = [*(dim for dim in table.dims if dim != self.rows), self.rows]
+        return table.reset_coords(drop=True).to_dataframe(order)
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
-        facts = [f"{name:<{width}}  {text}" for name, text in self.facts.items()]
-        shown = self._shown()
-        table = [] if shown.empty else ["", *map(str.rstrip, shown.to_string().splitlines())]
-        return "\n".join([self.title, "", *facts, *table])
+        lines = [self.title, "", *(f"{name:<{width}}  {text}" for name, text in self.facts.items())]
+        for shown in self._tables():
+            lines += ["", *map(str.rstrip, shown.to_string().splitlines())]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         facts = pd.Series(self.facts).to_frame().to_html(header=False, border=0)
-        return (
-            f"<div><b>{html.escape(self.title)}</b>{facts}{self._shown().to_html(border=0)}</div>"
-        )
+        tables = "".join(shown.to_html(border=0) for shown in self._tables())
+        return f"<div><b>{html.escape(self.title)}</b>{facts}{tables}</div>"
 
-    def _shown(self) -> pd.DataFrame:
-        """The table as text. Over many cells, the spread of its first column stands for it."""
-        frame = self.to_dataframe()
-        if self.table.sizes[self.rows] and len(frame) > 5 * self.table.sizes[self.rows]:
-            rows = frame.groupby(self.rows, sort=False)
+    def _tables(self) -> list[pd.DataFrame]:
+        frames = [self.to_dataframe(), *([self.to_dataframe(terms=True)] if self.terms else [])]
+        return [self._shown(frame) for frame in frames if not frame.empty]
+
+    def _shown(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table as text. Over many cells, the spread of its first column stands for it."""
+        rows = frame.groupby(self.rows, sort=False)
+        if len(frame) > 5 * rows.ngroups:
             first = str(frame.columns[0])
             levels = {f"{first} 10%": 0.1, "median": 0.5, "90%": 0.9}
             quantiles = pd.DataFrame(
                 {label: rows[first].quantile(q) for label, q in levels.items()}
             )
+            if "integral" in frame:
+                quantiles["median integral"] = rows["integral"].median()
             if "p_value" in frame:
                 significant = (frame["p_value"] < 0.05).where(frame["p_value"].notna())
                 quantiles["share with p < 0.05"] = (
@@ -68,13 +82,18 @@ def _p_value(p: float) -> str:
 
 
 def typical(fit: Fit, name: str, **labels: str) -> str:
-    """A variable's value or, where it has several, their median and range over the fitted cells."""
-    variable = fit.dataset[name].sel(labels).compute()
+    """The `spread` of a variable."""
+    variable = fit.dataset[name].sel(labels)
+    return spread(fit, variable, ",.0f" if variable.dtype.kind == "i" else ".4g")
+
+
+def spread(fit: Fit, given: xr.DataArray | Array, spec: str) -> str:
+    """A value or, where there are several, their median and range over the fitted cells."""
+    variable = given.compute() if isinstance(given, xr.DataArray) else fit.cells.copy(data=given)
     values = variable.where(fit.cells == Status.OK).values.ravel()
     values = values[~np.isnan(values)]
     if not values.size:
         return "none"
-    spec = ",.0f" if variable.dtype.kind == "i" else ".4g"
     low, middle, high = (format(value, spec) for value in np.quantile(values, [0, 0.5, 1]))
     return middle if low == high else f"{middle} (median; {low} to {high})"
 
@@ -88,7 +107,14 @@ def sample_facts(fit: Fit) -> dict[str, str]:
             f"{counts[s]:,} {s.name.lower().replace('_', ' ')}" for s in Status if counts[s]
         ]
         facts["cells"] = f"{', '.join(outcomes)}, along {', '.join(map(str, fit.cells.dims))}"
-    facts["samples used"] = typical(fit, "n_obs")
+    if fit.core_dims("n_obs"):
+        if "n_samples" in fit:
+            facts["samples used"] = typical(fit, "n_samples")
+        elif errors_used(fit) == _INDEPENDENT:
+            facts["samples used"] = typical(fit, "n_clusters")
+        facts["samples used at a point"] = typical(fit, "n_obs")
+    else:
+        facts["samples used"] = typical(fit, "n_obs")
     lines = {
         "n_dropped": "samples dropped",
         "n_dropped_curves": "  for gaps in curves",
@@ -123,4 +149,4 @@ def errors_used(fit: Fit) -> str:
         return f"robust to correlation along {dims}, where the data shows it ({count} groups)"
     if formula.serial:
         return f"robust to serial correlation along {formula.serial} ({count} runs of dates)"
-    return "robust to unequal variances"
+    return _INDEPENDENT

@@ -1,5 +1,6 @@
 """The scores of a fit to a scalar response, and from them its covariance and its tests."""
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,18 +26,19 @@ from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scores, Scoring
 from xfda.numerics.inference.sandwich import Variance, sandwich
-from xfda.numerics.inference.term_tests import N_DIRECTIONS, leading
+from xfda.numerics.inference.term_tests import N_DIRECTIONS, Test, leading
 
 
 @dataclass(frozen=True)
 class Errors:
-    """`p_values` are (cells, functions, 2): for any effect, and for a nonlinear one."""
+    """`tests` are of any effect, by the function's number. `p_nonlinear` is (cells, functions)."""
 
     covariance: Covariance
     coef_df: Array
     df: Array
     n_clusters: Array
-    p_values: Array
+    tests: dict[int, Test]
+    p_nonlinear: Array
 
 
 def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Dependence) -> Errors:
@@ -84,28 +86,29 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
         solution.weights * noise[:, None],
         on_raw_columns(problem, problem.loadings[..., :-1]),
     )
-    estimates, p_values = np.vecmat(problem.response, tested), []
-    starts = iter(range(0, tested.shape[2], N_DIRECTIONS))
-    for number in design.functions:
-        if not design.terms[number].prior:
-            own = np.eye(basis.shape[1])[None, 1:][:, design.columns[number]]
-            p_values += [
-                term_tests.block_p_value(
-                    np.matvec(own, training.coefficients),
-                    covariance.between(own, design.prior),
-                    own @ basis @ (own @ basis).mT,
-                    df,
-                    mean_df if dependence.robust else None,
-                ),
-                np.full(len(df), np.nan),
-            ]
+    estimates, starts = np.vecmat(problem.response, tested), itertools.count(0, N_DIRECTIONS)
+
+    def next_test() -> Test:
+        own = next(starts) + np.arange(N_DIRECTIONS)
+        block, each = meat[:, size + own[:, None], size + own], test_df[:, own]
+        return term_tests.nested_test(
+            estimates[:, own], block, mean_df, each if dependence.robust else None
+        )
+
+    tests, p_nonlinear = {}, np.full((len(df), len(design.functions)), np.nan)
+    for place, number in enumerate(design.functions):
+        if design.terms[number].prior:
+            tests[number], p_nonlinear[:, place] = next_test(), next_test().p_term
             continue
-        for test in (slice(start, start + N_DIRECTIONS) for start in (next(starts), next(starts))):
-            block = meat[:, size:, size:][:, test, test]
-            each = test_df[:, test] if dependence.robust else None
-            p_values.append(term_tests.nested_p_value(estimates[:, test], block, mean_df, each))
-    p = np.stack(p_values, axis=1).reshape(len(df), -1, 2)
-    return Errors(covariance, coef_df, mean_df, count, p)
+        own = np.eye(basis.shape[1])[None, 1:][:, design.columns[number]]
+        tests[number] = term_tests.block_test(
+            np.matvec(own, training.coefficients),
+            covariance.between(own, design.prior),
+            own @ basis @ (own @ basis).mT,
+            df,
+            mean_df if dependence.robust else None,
+        )
+    return Errors(covariance, coef_df, mean_df, count, tests, p_nonlinear)
 
 
 def _sandwich(

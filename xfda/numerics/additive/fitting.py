@@ -7,6 +7,7 @@ import numpy as np
 
 from xfda.numerics.additive.errors import errors_of
 from xfda.numerics.additive.levels import effects_of
+from xfda.numerics.additive.terms import edf_of, tests_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.bases.curves import is_explicit
 from xfda.numerics.bases.values import Identity
@@ -34,6 +35,8 @@ class AdditiveFit(PenalisedFit):
     coef_cov: Array = public("covariance of the coefficients", "term", "term_2")
     p_nonlinear: Array = public("p-value of the test for a nonlinear effect", "curve_term")
     dispersion: Array = public("dispersion")
+    deviance: Array | None = public("deviance", use="summary")
+    aic: Array | None = public("Akaike's information criterion", use="summary")
     bandwidth: Array | None = public("smoothing of the check loss", units="response")
     coefficients: Array = private("coefficients of [1, covariates, features]", "column")
     residual_df: Array = private("degrees of freedom of sigma", use="interval")
@@ -62,9 +65,8 @@ class AdditiveModel(Model):
             feature=design.prior.size,
         )
         sizes = {"term_2": len(design.labels), "column": columns, "trial": len(TRIAL_PENALTIES)}
-        omitted = ["dispersion"] * self.family.least_squares + ["bandwidth"] * (
-            not self.family.adapts
-        )
+        omitted = ["dispersion"] * self.family.least_squares
+        omitted += ["deviance", "aic"] if self.family.adapts else ["bandwidth"]
         return self.schema_of(
             AdditiveFit, sizes, omitted, covariance=covariance, tallies=Schema(Tallies)
         )
@@ -169,15 +171,22 @@ class AdditiveModel(Model):
         selection = solution.selection_curve(criterion, scale)  # type: ignore[arg-type]
         selection[:, 0] /= count[:, None]
         rounding = CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
+        robust, edf = self.dependence.robust, found.count - found.df_residual + found.random_edf
+        tests = tests_of(found, errors.tests, reported, coef_cov, errors.coef_df, robust=robust)
+        constant = found.description.log_constant
         return AdditiveFit(
             coef=np.matvec(reported, training.coefficients),
             coef_se=np.sqrt(np.maximum(diagonal(coef_cov), 0)),
             coef_df=errors.coef_df,
             coef_cov=(coef_cov + coef_cov.mT) / 2,
-            p_effect=errors.p_values[..., 0],
-            p_nonlinear=errors.p_values[..., 1],
+            p_effect=tests.p_term[:, design.functions],
+            p_nonlinear=errors.p_nonlinear,
+            tests=tests,
             lam=solution.penalty / count,
-            edf=found.count - found.df_residual + found.random_edf,
+            edf=edf,
+            term_edf=edf_of(found),
+            deviance=found.deviance,
+            aic=self.family.aic(found.deviance, count, found.unit, constant) + 2 * edf,
             sigma=np.sqrt(found.dispersion),
             dispersion=found.dispersion,
             bandwidth=getattr(training.controls and training.controls.loss, "bandwidth", None),

@@ -2,17 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from xfda.numerics.arrays import slices
 from xfda.numerics.blocks import Array, Arrays, Samples
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.groups.effects import GroupEffects
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.term_tests import Test
 from xfda.numerics.records import Schema, part, private, public
 from xfda.numerics.screening.samples import Tallies
 from xfda.numerics.status import Status, fill_in, repeated, unfitted
@@ -47,7 +49,17 @@ class PenalisedFit(RegressionFit):
 
     lam: Array = public("penalty")
     edf: Array = public("effective degrees of freedom")
+    term_edf: Array = public(
+        "effective degrees of freedom of the term", "model_term", use="summary"
+    )
+    tests: Test = part()
     tallies: Tallies = part()
+
+
+def labelled(design: Design) -> dict[int, slice]:
+    """The terms that have coefficients in `coef`, and where."""
+    _, *places = slices([int(design.intercept), *(len(term.labels) for term in design.terms)])
+    return {number: own for number, own in enumerate(places) if design.terms[number].labels}
 
 
 def whole(coef: Array, others: Array | None) -> Array:
@@ -111,6 +123,9 @@ class Model(ABC):
         design = self.design
         shared = {"term": len(design.labels), "curve_term": len(design.functions), "pair": 2}
         own: dict[str, Any] = {**parts, "states": design.schemas}
+        shared["model_term"] = len(design.terms)
+        if "tests" in [each.name for each in fields(record)]:
+            own["tests"] = Schema(Test, shared)
         if design.groups:
             own["groups"] = GroupEffects.schema(design.groups, **self.level_sizes)
         return Schema(record, {**shared, **sizes}, own, omitted)

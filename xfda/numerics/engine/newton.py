@@ -54,6 +54,13 @@ class Estimate:
     description: Description
     levels: Levels | None = None
     random_edf: Array | float = 0.0
+    last_deviance: Array | None = None
+
+    @property
+    def deviance(self) -> Array:
+        """Under weights of mean 1."""
+        total = self.squared_error if self.last_deviance is None else self.last_deviance
+        return total / self.unit
 
 
 def estimate(samples: Samples, training: Training, tuning: Tuning) -> Estimate:
@@ -195,6 +202,7 @@ def _iterate(working: WorkingProblem, first: Estimate, tuning: Tuning, start: Tu
         df_residual=solution.df_residual,
         dispersion=dispersion,
         squared_error=step.squared_error,
+        last_deviance=step.fitted_deviance,
         status=np.where((status == Status.OK) & ~converged, Status.NOT_CONVERGED, status),
     )
 

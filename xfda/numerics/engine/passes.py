@@ -25,6 +25,7 @@ class Description(Totals):
     tallies: Tallies
     response: Moments
     terms: tuple[Any, ...]
+    log_constant: Array
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Step(Totals):
 
     For tuning it also has the moments of each grouping's folds, or else a few samples' own rows.
     Before a design's levels are absorbed, it has their sums in place of those.
+    `deviance` is averaged over the doubt about any random effects, and `fitted_deviance` is not.
     """
 
     moments: Moments
@@ -41,6 +43,7 @@ class Step(Totals):
     weights: Any
     weight: Array
     deviance: Array
+    fitted_deviance: Array
     pearson: Array
     exposure: Array
     squared_error: Array
@@ -60,6 +63,7 @@ class Working:
     local: Local
     description: Description | None
     membership: Membership | None
+    fitted_deviance: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -118,17 +122,19 @@ class Training:
             eta, local = family.start(observed)
             if describing:
                 moments = Moments.of_rows(response[..., None], weights)
-                description = Description(tallies, moments, found.descriptions)
+                constant = family.log_constant(observed, weights).sum(-1)
+                description = Description(tallies, moments, found.descriptions, constant)
         else:
             eta = linear_predictor(rows[..., :-1], self.coefficients) + offset
             if membership is not None and self.effects is not None:
                 eta += membership.times(self.effects)
             eta = np.where(used, eta, 0)
             local = family.local(observed, eta, self.controls)
-            if membership is not None and self.doubt is not None:
-                own = (design.groups.entries[number] for number in design.groups.random)
-                variance = sum(membership.within_levels(self.doubt, each)[..., 0] for each in own)
-                local = self._expected(local, observed, eta, np.sqrt(np.maximum(variance, 0)))
+        deviance = local.deviance
+        if not first and membership is not None and self.doubt is not None:
+            own = (design.groups.entries[number] for number in design.groups.random)
+            variance = sum(membership.within_levels(self.doubt, each)[..., 0] for each in own)
+            local = self._expected(local, observed, eta, np.sqrt(np.maximum(variance, 0)))
         rows[..., -1] = eta - offset + local.score / local.curvature
         if membership is not None and self.absorbed is not None:
             rows -= self.absorbed.part(membership)[:, :, 0]
@@ -136,7 +142,7 @@ class Training:
             rows[..., -1] -= linear_predictor(rows[..., : design.n_covariates], self.known)
         error = response - family.mean(eta)
         working = weights * local.curvature
-        return Working(rows, working, weights, error, local, description, membership)
+        return Working(rows, working, weights, error, local, description, membership, deviance)
 
     def _expected(self, local: Local, observed: Observed, eta: Array, deviation: Array) -> Local:
         """The loss averaged over the doubt about the random effects, by Gauss and Hermite's rule.
@@ -183,6 +189,7 @@ class Training:
             weights=Collected((work.weights,)) if keep else None,
             weight=total(1.0),
             deviance=total(local.deviance),
+            fitted_deviance=total(work.fitted_deviance),
             pearson=total(local.pearson),
             exposure=total(local.exposure),
             squared_error=total(work.error**2),

@@ -33,12 +33,15 @@ class Binomial(Family):
     def local(self, observed: Observed, eta: Array, controls: Controls | None) -> Local:
         y, trials = observed.y, observed.trials
         failures = trials - y
-        saturated = scipy.special.xlogy(y, y) + scipy.special.xlogy(failures, failures)
-        saturated -= scipy.special.xlogy(trials, trials)
         fitted = y * scipy.special.log_expit(eta) + failures * scipy.special.log_expit(-eta)
         p, q = scipy.special.expit(eta), scipy.special.expit(-eta)
         score, curvature = y * q - failures * p, np.maximum(trials * p * q, 1e-12)
-        return Local(2 * (saturated - fitted), score, curvature, score**2 / curvature)
+        return Local(2 * (_saturated(observed) - fitted), score, curvature, score**2 / curvature)
+
+    def log_constant(self, observed: Observed, weights: Array) -> Array:
+        y, trials = observed.y, observed.trials
+        orders = -np.log1p(trials) - scipy.special.betaln(y + 1, trials - y + 1)
+        return weights * (_saturated(observed) + orders)
 
     def interval(self, forecast: Forecast, confidence: float) -> tuple[Array, Array]:
         """As proportions, from the beta-binomial distribution with the same mean and variance."""
@@ -47,3 +50,9 @@ class Binomial(Family):
         size = 1 / np.clip(correlation + p * (1 - p) * forecast.variance, 1e-6, 0.999) - 1
         lower, upper = scipy.stats.betabinom.interval(confidence, trials, p * size, (1 - p) * size)
         return ratio(lower, trials, np.nan), ratio(upper, trials, np.nan)
+
+
+def _saturated(observed: Observed) -> Array:
+    """The log-likelihood of a perfect fit, without the binomial coefficient."""
+    y, trials, xlogy = observed.y, observed.trials, scipy.special.xlogy
+    return xlogy(y, y) + xlogy(trials - y, trials - y) - xlogy(trials, trials)

@@ -31,6 +31,14 @@ class Gamma(Family):
             curvature = np.where(controls.tuning[:, None], 1.0, floored)
         return Local(2 * (excess - log_ratio), excess, curvature, excess**2)
 
+    def log_constant(self, observed: Observed, weights: Array) -> Array:
+        return -weights * np.log(observed.y)
+
+    def aic(self, deviance: Array, count: Array, unit: Array, constant: Array) -> Array:
+        shape = count / np.maximum(deviance, 1e-200)
+        normaliser = shape * np.log(shape) - shape - scipy.special.gammaln(shape)
+        return count * (1 - 2 * normaliser) - 2 * constant / unit + 2
+
     def interval(self, forecast: Forecast, confidence: float) -> tuple[Array, Array]:
         """From the gamma distribution with the same mean and variance."""
         shape = 1 / (forecast.dispersion + forecast.variance * (1 + forecast.dispersion))

@@ -33,6 +33,10 @@ class Poisson(Family):
         deviance = 2 * (scipy.special.xlogy(y, y / mean) - y + mean)
         return Local(deviance, y - mean, mean, (y - mean) ** 2 / mean)
 
+    def log_constant(self, observed: Observed, weights: Array) -> Array:
+        y = observed.y
+        return weights * (scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1))
+
     def interval(self, forecast: Forecast, confidence: float) -> tuple[Array, Array]:
         """From the negative binomial distribution with the same mean and variance."""
         mean = self.mean(forecast.eta)

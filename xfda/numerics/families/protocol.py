@@ -148,6 +148,18 @@ class Family(ABC):
     @abstractmethod
     def local(self, observed: Observed, eta: Array, controls: Controls | None) -> Local: ...
 
+    def log_constant(self, observed: Observed, weights: Array) -> Array:
+        """What each sample adds to the log-likelihood whatever the fit, for `aic`."""
+        return np.zeros(weights.shape)
+
+    def aic(self, deviance: Array, count: Array, unit: Array, constant: Array) -> Array:
+        """Less twice the edf. `constant` is the sum of `log_constant`; `unit` the mean weight.
+
+        As in R's `glm`, a scale counts as a parameter and is taken as deviance / count, and counts
+        have their plain distribution. The `deviance` is under weights of mean 1.
+        """
+        return deviance - 2 * constant / unit
+
     def check_interval(self) -> None:
         """Refuse, if the family says nothing of a new observation."""
         return

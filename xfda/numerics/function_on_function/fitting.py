@@ -26,6 +26,8 @@ from xfda.numerics.groups.effects import recorded
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.curve_tests import band_test
+from xfda.numerics.inference.term_tests import Test
 from xfda.numerics.moments import CANCELLED
 from xfda.numerics.records import Schema, part, private, public, select
 from xfda.numerics.screening.samples import Tallies
@@ -176,6 +178,9 @@ class CurveModel(Model):
         coef = debiased - fitted.basis @ taken
         solutions, criterion = [each.solution for each in fits], criterion_for(self.lam)
         near, coef_df = errors.near[:, :n_terms], errors.coef_df[:, :n_terms]
+        tests = Test.stack(
+            [self._tests(fitted, i, each, errors, debiased[i]) for i, each in enumerate(fits)], 0
+        )
         return CurveFit(
             coef=coef[:, :n_terms],
             coef_debiased=debiased[:, :n_terms],
@@ -186,7 +191,9 @@ class CurveModel(Model):
             coef_se=np.where(seen[:, None], np.sqrt(near[..., 0]), np.nan) + 0 * coef_df,
             coef_df=coef_df,
             neighbours=neighbour_correlations(near),
-            p_effect=self._p_values(fitted, fits, errors, debiased),
+            p_effect=tests.p_term[:, self.design.functions],
+            tests=tests,
+            term_edf=np.stack(list(map(self._edf, fits))),
             sigma=np.where(seen, np.sqrt(noise[..., 0]), np.nan),
             r2=1 - ratio(squares[..., 0] + (taken**2).sum(1), total, np.nan),
             lam=np.concatenate([solution.penalty for solution in solutions]),
@@ -226,39 +233,40 @@ class CurveModel(Model):
             taken *= np.sqrt(np.minimum(ratio(gained, (taken**2).sum(0)), 1))
         return cell.fit.strength * taken
 
-    def _p_values(
-        self, fitted: Fitted, cells: Sequence[CellFit], errors: Errors, coef: Array
-    ) -> Array:
-        design, surfaces = self.design, self.surfaces
-        found = np.empty((len(cells), len(design.functions)))
-        for cell, each in enumerate(cells):
-            robust_df = None if not self.dependence.robust else errors.df[cell]
-            places = iter(surfaces.columns)
-            for i, number in enumerate(design.functions):
-                if design.terms[number].prior:
-                    tested = _test_directions(each.equations, next(places))
-                    scores, meat = (
-                        each.equations.target @ tested,
-                        tested.T @ errors.meat[cell] @ tested,
-                    )
-                    found[cell, i] = term_tests.p_value(scores, meat, np.array(each.df), robust_df)
-                    continue
-                own = np.eye(design.n_fixed)[design.intercept :][design.columns[number]]
-                one = select(
-                    (errors.covariance, errors.fixed, fitted.loadings, fitted.scale),
-                    np.array([cell]),
-                )
-                covariance = fixed_covariance(surfaces, own, *one)
-                whitened = own @ fitted.basis[cell]
-                at_each = term_tests.block_p_value(
-                    (own @ coef[cell]).T,
-                    covariance,
-                    whitened @ whitened.T,
-                    np.array(each.df),
-                    robust_df,
-                )
-                found[cell, i] = term_tests.combined(at_each)
-        return found
+    def _tests(self, fitted: Fitted, cell: int, fit: CellFit, errors: Errors, coef: Array) -> Test:
+        """Of each term in one cell. `coef` has its (fixed, times) curves before smoothing."""
+        design, surfaces, robust = self.design, self.surfaces, self.dependence.robust
+        df, robust_df = np.array(fit.df), errors.df[cell] if robust else None
+        one = select(
+            (errors.covariance, errors.fixed, fitted.loadings, fitted.scale), np.array([cell])
+        )
+        tests, places = [], iter(surfaces.columns)
+        for term, columns in zip(design.terms, design.columns, strict=True):
+            if term.prior:
+                tested = _test_directions(fit.equations, next(places))
+                scores, meat = fit.equations.target @ tested, tested.T @ errors.meat[cell] @ tested
+                tests.append(term_tests.score_test(scores, meat, df, robust_df))
+                continue
+            own = np.arange(design.intercept, design.n_fixed)[columns]
+            near, coef_df = errors.near[cell, own], errors.coef_df[cell, own]
+            if len(term.labels) == 1:
+                error, neighbours = np.sqrt(near[0, :, 0]), neighbour_correlations(near[0])
+                tests.append(band_test(coef[own[0]], error, coef_df[0], neighbours))
+                continue
+            covariance = fixed_covariance(surfaces, np.eye(design.n_fixed)[own], *one)
+            block = coef[own].T, covariance, fitted.basis[cell, own] @ fitted.basis[cell, own].T, df
+            if term.labels:
+                tests.append(term_tests.factor_test(*block, coef_df.T if robust else None).joined())
+            else:
+                tests.append(term_tests.block_test(*block, robust_df).joined())
+        return Test.stack(tests)
+
+    def _edf(self, fit: CellFit) -> Array:
+        """Of each surface. Coefficient curves have none."""
+        parts, places = np.vecdot(fit.influence, fit.equations.gram), iter(self.surfaces.columns)
+        return np.array(
+            [parts[next(places)].sum() if t.prior else np.nan for t in self.design.terms]
+        )
 
 
 def fixed_covariance(

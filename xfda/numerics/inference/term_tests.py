@@ -5,14 +5,53 @@ response. So the directions come from the predictors alone: the leading principa
 smooth prior, once the other terms are projected out.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from xfda.numerics.arrays import diagonal, ratio, squared_norm
 from xfda.numerics.blocks import Array
+from xfda.numerics.records import public
 
 N_DIRECTIONS = 8
 """More would dilute a smooth effect, and a rough one shows in the first few as well."""
+
+
+@dataclass(frozen=True)
+class Test:
+    """F tests. One that joins several has the strongest one's statistic, and a p-value for all."""
+
+    p_term: Array = public("p-value of the test of the whole term", "model_term", use="summary")
+    term_f: Array = public("F statistic of the term", "model_term", use="summary")
+    term_df: Array = public("degrees of freedom of F's numerator", "model_term", use="summary")
+    term_df_2: Array = public("degrees of freedom of F's denominator", "model_term", use="summary")
+
+    @classmethod
+    def of(cls, statistic: Array, numerator: ArrayLike, denominator: ArrayLike) -> "Test":
+        p = scipy.special.fdtrc(numerator, denominator, statistic)
+        parts = (np.where(np.isnan(p), np.nan, a) for a in (statistic, numerator, denominator))
+        return cls(p, *parts)
+
+    @classmethod
+    def stack(cls, tests: Sequence["Test"], axis: int = -1) -> "Test":
+        fields = zip(*(vars(test).values() for test in tests), strict=True)
+        return cls(*(np.stack(each, axis) for each in fields))
+
+    def at(self, places: Array | int) -> "Test":
+        """One from along the last axis."""
+        index = np.broadcast_to(places, self.p_term.shape[:-1])[..., None]
+        return Test(*(np.take_along_axis(a, index, -1)[..., 0] for a in vars(self).values()))
+
+    def where(self, valid: Array) -> "Test":
+        return Test(*(np.where(valid, each, np.nan) for each in vars(self).values()))
+
+    def joined(self, weights: Array | float = 1.0) -> "Test":
+        """All along the last axis as one."""
+        strongest = self.at(np.nan_to_num(self.p_term / weights, nan=np.inf).argmin(-1))
+        return replace(strongest, p_term=combined(self.p_term, weights))
 
 
 def leading(rows: Array, span: Array, known: Array, most: Array) -> Array:
@@ -46,7 +85,7 @@ ALONE = 0.01
 much noisier than the rest that it would hide them."""
 
 
-def nested_p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None) -> Array:
+def nested_test(scores: Array, meat: Array, df: Array, robust_df: Array | None) -> Test:
     """For (..., k) scores in order of importance. `robust_df` is given for each."""
     found = []
     for count in NESTED:
@@ -54,16 +93,17 @@ def nested_p_value(scores: Array, meat: Array, df: Array, robust_df: Array | Non
         if robust_df is not None:
             variances = diagonal(block)
             each = ratio(variances.sum(-1), (variances / robust_df[..., :count]).sum(-1), np.nan)
-        found.append(p_value(scores[..., :count], block, df, each))
-    p, weights = np.stack(found, axis=-1), np.array(list(NESTED.values()))
+        found.append(score_test(scores[..., :count], block, df, each))
+    weights = list(NESTED.values())
     if robust_df is not None:
-        squares = ratio(scores**2, diagonal(meat), np.nan)[..., 1:]
-        alone = scipy.special.fdtrc(1, np.minimum(robust_df[..., 1:], df[..., None]), squares)
-        p, weights = np.concatenate([p, alone], -1), np.r_[weights, [ALONE] * alone.shape[-1]]
-    return combined(p, weights)
+        squares = ratio(scores**2, diagonal(meat), np.nan)
+        alone = Test.of(squares, 1, np.minimum(robust_df, df[..., None]))
+        found += [alone.at(place) for place in range(1, scores.shape[-1])]
+        weights += [ALONE] * (scores.shape[-1] - 1)
+    return Test.stack(found).joined(np.array(weights))
 
 
-def p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None = None) -> Array:
+def score_test(scores: Array, meat: Array, df: Array, robust_df: Array | None = None) -> Test:
     """For (..., k) scores whose covariance is `meat`; those of no variance are absent.
 
     Their sum of squares is a weighted sum of χ² variables, matched here to an F distribution
@@ -75,17 +115,42 @@ def p_value(scores: Array, meat: Array, df: Array, robust_df: Array | None = Non
     squared = ((meat**2).sum((-2, -1)) - trace**2 / each) / (1 + 1 / each)
     numerator = np.maximum(ratio(trace**2, np.maximum(squared, ratio(trace**2, rank))), 1)
     statistic = ratio(squared_norm(scores), trace, np.nan)
-    return scipy.special.fdtrc(numerator, np.minimum(numerator * each, df), statistic)
+    return Test.of(statistic, numerator, np.minimum(numerator * each, df))
+
+
+def block_test(
+    estimates: Array, covariance: Array, unscaled: Array, df: Array, robust_df: Array | None
+) -> Test:
+    """For (..., k) coefficients, in directions that make their `unscaled` (X′X)⁻¹ the identity."""
+    return score_test(*_whitened(estimates, covariance, unscaled), df, robust_df)
 
 
 def block_p_value(
     estimates: Array, covariance: Array, unscaled: Array, df: Array, robust_df: Array | None
 ) -> Array:
-    """For (..., k) coefficients, in directions that make their `unscaled` (X′X)⁻¹ the identity."""
+    return block_test(estimates, covariance, unscaled, df, robust_df).p_term
+
+
+def factor_test(
+    estimates: Array, covariance: Array, unscaled: Array, df: Array, robust_df: Array | None
+) -> Test:
+    """The same for k contrasts of k + 1 levels, where a sandwich gives each its own `robust_df`.
+
+    If each level has d degrees of freedom, a contrast has 2d and all together (k + 1) d. The noise
+    in tr(M²) is left in: taking it out rejected too often where whole clusters share a level.
+    """
+    found = score_test(*_whitened(estimates, covariance, unscaled), df)
+    if robust_df is None:
+        return found
+    count, each = estimates.shape[-1], 1 / (1 / robust_df).mean(-1)
+    denominator = found.term_df * each * (count + 1) / (2 * count)
+    return Test.of(found.term_f, found.term_df, np.minimum(denominator, np.maximum(df, each)))
+
+
+def _whitened(estimates: Array, covariance: Array, unscaled: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(unscaled)
     whitener = vectors * ratio(1, np.sqrt(np.maximum(values, 0)))[..., None, :]
-    meat = whitener.mT @ covariance @ whitener
-    return p_value(np.vecmat(estimates, whitener), meat, df, robust_df)
+    return np.vecmat(estimates, whitener), whitener.mT @ covariance @ whitener
 
 
 def combined(p_values: Array, weights: Array | float = 1.0) -> Array:

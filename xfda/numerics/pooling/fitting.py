@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel, _reported
+from xfda.numerics.additive.terms import edf_of, tests_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array, Arrays, Cells, Samples
 from xfda.numerics.engine.coefficients import coefficients_of, lifted
@@ -85,7 +86,8 @@ class PooledModel(AdditiveModel):
 
     def cell_fits(self, cells: Departures, shared: "Shared") -> PooledFit:
         common = shared.common
-        found = _estimate(cells, common)
+        borrowed = _borrowed(cells, common)
+        found = _estimate(cells, common, borrowed.sum(-1))
         # The pilot's γ may have followed the shocks, which would leave them out of the noise.
         noise = shared.variances.noise.moderated(found.solution.rss, found.df_residual, found.unit)
         own = self._fit(cells.working.samples, found, 0 * found.count)
@@ -96,12 +98,16 @@ class PooledModel(AdditiveModel):
         criterion: Any = "gcv" if self.lam in ("gcv", "loo") else "reml"
         selection = common.solution.selection_curve(criterion, None)
         selection[:, 0] /= common.count
+        coef_df, robust = np.minimum(own.coef_df, common.df), self.dependence.robust
+        functions = {number: own.tests.at(number) for number in self.design.functions}
         changes = {
+            "tests": tests_of(found, functions, reported, coef_cov, coef_df, robust=robust),
+            "term_edf": edf_of(found, borrowed),
             "sigma": np.sqrt(noise),
             "covariance": covariance,
             "coef_cov": (coef_cov + coef_cov.mT) / 2,
             "coef_se": np.sqrt(np.maximum(diagonal(coef_cov), 0)),
-            "coef_df": np.minimum(own.coef_df, common.df),
+            "coef_df": coef_df,
             "df": np.minimum(own.df, common.df),
             "lam": np.repeat(common.solution.penalty / common.count, len(own.lam)),
             "selection": np.repeat(selection, len(own.lam), axis=0),
@@ -146,12 +152,15 @@ class CellFits:
         return arrays
 
 
-def _estimate(cells: Departures, common: Common) -> Estimate:
+def _borrowed(cells: Departures, common: Common) -> Array:
+    """What the common effect adds to the trace of a cell's block of the hat matrix, by feature."""
+    rows = cells.rotated[..., :-1] * cells.shrinkage[..., None]
+    return (rows @ common.covariance * rows).sum(1) / cells.noise[:, None]
+
+
+def _estimate(cells: Departures, common: Common, borrowed: Array) -> Estimate:
     working, solution = cells.working, cells.solve(common.coefficients)
     assert working.step.description is not None
-    # The trace of the cell's block of the hat matrix also has its part in the common effect.
-    rows = cells.rotated[..., :-1] * cells.shrinkage[..., None]
-    borrowed = np.vecdot(rows @ common.covariance, rows).sum(-1) / cells.noise
     return Estimate(
         training=replace(working.training, coefficients=coefficients_of(solution)),
         solution=solution,

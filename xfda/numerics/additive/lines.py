@@ -1,0 +1,44 @@
+"""Curves whose effect is a line, β(t)·x: the integral of β, and the intercept at x = 0."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from xfda.kernels import Linear
+from xfda.numerics.additive.fitting import AdditiveFit
+from xfda.numerics.blocks import Array
+from xfda.numerics.engine.design import Design
+from xfda.numerics.terms.functional import Functional
+
+
+def lines_of(design: Design) -> dict[int, Functional]:
+    """Such terms, by their numbers."""
+    curves = {i: term for i, term in enumerate(design.terms) if isinstance(term, Functional)}
+    return {i: term for i, term in curves.items() if isinstance(term.kernel, Linear)}
+
+
+def integrals(design: Design, fit: AdditiveFit, number: int) -> tuple[Array, Array]:
+    """Σ w β for each of a term's effects, and its error, as (cells, effects).
+
+    It is what a rise of the whole curve by one unit adds to the linear predictor.
+    """
+    features = _held_at(design, fit, number, np.ones(len(fit.coefficients)))
+    rows = [features @ design.selecting(number, each, True) for each in design.effects(number)]
+    stacked = np.stack(rows, axis=1)
+    return np.matvec(stacked, fit.coefficients), np.sqrt(fit.covariance.of(stacked, design.prior))
+
+
+def intercept_at_zero(design: Design, fit: AdditiveFit) -> Array:
+    """The linear predictor where all covariates and curves are 0, if none of those has `by`."""
+    total = fit.coefficients[:, 0]
+    for number in lines_of(design):
+        features = _held_at(design, fit, number, -fit.states[number].scaling[:, 0])
+        total = total + np.vecdot(features, fit.coefficients[:, 1:][:, design.columns[number]])
+    return total
+
+
+def _held_at(design: Design, fit: AdditiveFit, number: int, heights: Array) -> Array:
+    """The (cells, size) features of flat curves this far above their centre."""
+    state = fit.states[number]
+    means = np.ones_like(state.means) * (heights / state.scaling[:, 1])[:, None, None]
+    return lines_of(design)[number].mean_features(replace(state, means=means))
