@@ -1,10 +1,14 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import xfda
 from tests import factories
+from xfda.models.methods import regression_of
+from xfda.plots.marks import draw_map
 
 
 def titles(figure):
@@ -26,7 +30,8 @@ def test_effect_is_centred_on_zero_and_hidden_outside_the_support(additive):
     expected = found.effect.where(found.support).T
     assert_allclose(mesh.get_array().filled(np.nan), expected)
     low, high = mesh.get_clim()
-    assert abs(expected).quantile(0.98) < high == -low <= abs(expected).max()
+    assert abs(expected).quantile(0.98) < high == -low < abs(expected).max()
+    assert mesh.colorbar.extend != "neither"
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("t [s]", "x [K]")
     assert bar.get_ylabel() == "effect of x [kg/s]"
 
@@ -126,12 +131,11 @@ def test_facets_share_one_colour_bar(by_lat):
     assert {ax.collections[0].get_clim() for ax in axes} == {(-reach, reach)}
 
 
-def test_a_few_extreme_pixels_do_not_set_the_colours(gridded):
-    fit = gridded.copy(deep=True)
-    fit["coef"].loc[{"term": "z", "lat": 50, "lon": 5}] = 1e4
-    mesh = fit.fda.plot.coef("z").axes[0].collections[0]
-    assert 50 < mesh.get_clim()[1] < 70
-    assert mesh.colorbar.extend == "max"
+def test_a_few_extreme_pixels_do_not_set_the_colours():
+    values = np.linspace(-1, 1, 200).reshape(10, 20)
+    values[0, :2] = 1e4
+    mesh = draw_map(xr.DataArray(values), "", plt.gca()).scale
+    assert 1 <= mesh.get_clim()[1] < 1.5
 
 
 def test_four_cells_all_get_a_map():
@@ -170,12 +174,34 @@ def gridded():
 
 
 def test_many_cells_give_maps_and_a_sample_of_slopes(gridded):
-    slopes, _, z, r2, *_ = gridded.fda.plot().axes
+    _, slopes, _, z, r2, *_ = gridded.fda.plot().axes
     assert slopes.get_title() == "slope, 60 of 90 cells"
     assert [len(line) for line in slopes.collections[0].get_segments()] == [5] * 60
     expected = gridded.sortby("lat")
     assert_allclose(z.collections[0].get_array().filled(np.nan), expected.coef.sel(term="z"))
     assert_allclose(r2.collections[0].get_array().filled(np.nan), expected.r2)
+
+
+def test_the_map_of_cells_is_stippled_by_the_false_discovery_rate(monkeypatch):
+    monkeypatch.setattr("xfda.models.total_slopes.CELLS_AT_ONCE", 20)
+    rng = np.random.default_rng(0)
+    coords = {"lat": np.linspace(50, 10, 6), "lon": np.arange(8)}
+    x = xr.DataArray(rng.normal(size=(6, 8, 30, 5)), coords, ("lat", "lon", "year", "t"), "x")
+    y = (x.mean("t") * (x.lat - 26) / 12 + rng.normal(size=x.shape[:3])).where(x.lon > 0)
+    fit = xfda.plfm(y.rename("y"), x, sample_dims="year")
+    ax = fit.fda.plot.cells(fdr=0.1).axes[0]
+    raised = xfda.cumulative(fit, values=[1], reference=0).squeeze("value").sortby("lat")
+    assert_allclose(ax.collections[0].get_array().filled(np.nan), raised["cumulative"], atol=1e-9)
+
+    p = raised["cumulative"].copy(data=np.full((6, 8), np.nan))
+    df = regression_of(fit.sortby("lat")).record("interval").df.reshape(6, 8)
+    p[:] = 2 * stats.t.sf(abs(raised["cumulative"] / raised.cumulative_se), df)
+    ordered = p.to_series().dropna().sort_values()
+    count = np.flatnonzero(ordered <= 0.1 * np.arange(1, 43) / 42)[-1] + 1
+    assert 0 < count < (ordered < 0.1).sum()
+    assert {(lat, lon) for lon, lat in ax.lines[0].get_xydata()} == set(ordered.index[:count])
+    with pytest.raises(ValueError, match="two cell dims"):
+        fit.isel(lat=0).fda.plot.cells()
 
 
 def test_rows_and_columns(gridded):

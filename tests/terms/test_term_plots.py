@@ -87,10 +87,13 @@ def test_many_levels_are_cut_short():
 def test_random_levels_are_ranked_and_fixed_years_keep_their_order():
     data = sample(120)
     data = data.assign(site=data.sample % 24, year=2000 + data.sample // 24)
+    data["y"] = (data.y + data.site).where(data.site > 0)
     fit = ALL["plfm"](data, Random("site"), Fixed("year"))
     sites = fit.fda.plot().axes[1]
     assert sites.get_xlabel() == "site, ranked by effect"
-    np.testing.assert_allclose(sites.lines[-1].get_ydata(), np.sort(fit.fda.effect("site").effect))
+    np.testing.assert_allclose(
+        sites.lines[-1].get_ydata(), np.sort(fit.fda.effect("site").effect[1:])
+    )
     (years,) = fit.fda.plot.effect("year", confidence=0.8).axes
     limits = fit.fda.confint("effect", curve="year", confidence=0.8)
     drawn = np.array(years.collections[0].get_segments()).T

@@ -1,7 +1,7 @@
 """Which intervals a plot shows."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import xarray as xr
 
@@ -18,10 +18,15 @@ class Bands:
         share(self.confidence, "confidence")
 
     def of(
-        self, fit: xr.Dataset, what: Literal["coef", "effect", "slope"], curve: str | None = None
+        self,
+        fit: xr.Dataset,
+        what: Literal["coef", "effect", "slope"],
+        curve: str | None = None,
+        **at: Any,
     ) -> xr.Dataset:
+        """`at` are an effect's `values` and `reference`."""
         return confint(
-            fit, what, confidence=self.confidence, simultaneous=self.simultaneous, curve=curve
+            fit, what, confidence=self.confidence, simultaneous=self.simultaneous, curve=curve, **at
         )
 
     def describe(self, noun: str) -> str:

@@ -7,6 +7,7 @@ BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
 SKY, VERMILION, BLACK = "#56B4E9", "#D55E00", "#000000"
 CATEGORIES = BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, BLACK
 GUIDE = "0.45"
+PALE_BLUE = "#A6CEE4"
 HIDDEN = "0.82"
 """Behind a map, so that a missing value does not look like zero."""
 

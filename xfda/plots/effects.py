@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,14 +10,18 @@ import numpy as np
 import xarray as xr
 
 from xfda.models import methods
+from xfda.models.effects import N_VALUES
 from xfda.models.regression import Regression
+from xfda.numerics.blocks import Array
+from xfda.numerics.terms.protocol import Term
 from xfda.plots.bands import Bands
+from xfda.plots.exposures import curve_names, one_reference
 from xfda.plots.layout import Panel, Target, faceted
 from xfda.plots.levels import level_panels
 from xfda.plots.marks import draw_estimate, draw_map, is_few
 from xfda.plots.sampling import PICKED, Cells, slices_of
 from xfda.plots.scales import Scale
-from xfda.plots.text import caption, listed
+from xfda.plots.text import caption, listed, quantity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +34,7 @@ def effect(
     fit: xr.Dataset,
     curve: str | None = None,
     *,
+    reference: float | str | None = None,
     confidence: float = 0.95,
     simultaneous: bool = False,
     ax: Target = None,
@@ -52,6 +57,9 @@ def effect(
         map, and of more, six.
     curve
         The name of a term; by default each curve and smooth term.
+    reference
+        For a curve, a value or "minimum": the map is then F(t, x) − F(t, reference) or, under a log
+        or logit link, its ratio. By default F has mean zero at each t.
     confidence, simultaneous
         The band, as in `confint`.
     ax
@@ -59,11 +67,14 @@ def effect(
     row, col, col_wrap
         Cell dims to lay out as facets, and the number of panels in a row.
     """
-    names = _names(methods.regression_of(fit).functions, curve)
     bands = Bands(confidence, simultaneous)
+    if reference is not None or curve is not None:
+        names = curve_names(fit, curve)
+    else:
+        names = list(methods.regression_of(fit).functions) or [None]
 
     def panels(part: xr.Dataset) -> list[Panel]:
-        return [panel for name in names for panel in effect_panels(part, name, bands, MAX_MAPS)]
+        return [p for name in names for p in effect_panels(part, name, bands, MAX_MAPS, reference)]
 
     return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
 
@@ -92,7 +103,7 @@ def slope(
     ax, row, col, col_wrap
         As in `effect`.
     """
-    names = _names(methods.regression_of(fit).curves, curve)
+    names = curve_names(fit, curve)
     bands = Bands(confidence, simultaneous)
 
     def panels(part: xr.Dataset) -> list[Panel]:
@@ -101,21 +112,20 @@ def slope(
     return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap)
 
 
-def _names(known: Iterable[str], curve: str | None) -> list[Any]:
-    """A fit that has none is asked all the same, and says why."""
-    return list(known if curve is None else [curve]) or [None]
-
-
-def effect_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
+def effect_panels(
+    fit: xr.Dataset, curve: str, bands: Bands, limit: int, reference: float | str | None = None
+) -> list[Panel]:
     """`limit` is the number of cells to show where each needs a map."""
     model = methods.regression_of(fit)
+    if reference is not None:
+        return _maps_against(fit, curve, limit, reference)
     if curve in model.groups:
         return level_panels(fit, curve, bands, limit)
     number = model.function_number(curve)
     term = model.model.design.terms[number]
     grid = model.formula.variable(term.inputs[0]).grid or model.response.grid
     if grid is None and len(term.inputs) == 1:
-        return _lines(fit, "effect", curve, bands)
+        return _lines(fit, "effect", curve, bands, values=_finer_values(fit, term))
     sliced = model.response.grid is not None and len(term.inputs) > 1
     each = len(model.model.design.effects(number)) * (3 if sliced else 1)
     cells = Cells.for_panels(fit, limit, each)
@@ -126,6 +136,29 @@ def effect_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list
         surfaces = surfaces.isel({grid.dim: np.unique([0, grid.size // 2, grid.size - 1])})
     surfaces = surfaces.transpose(..., "value", across)
     return _maps(cells, surfaces, _label(model, "effect", curve, surfaces), ("effect", curve))
+
+
+def _finer_values(fit: xr.Dataset, term: Term) -> Array | None:
+    """A spline of many seasons has more bends than the default values would show."""
+    if 3 * term.size <= N_VALUES[1]:
+        return None
+    values = methods.effect(Cells.of(fit).fit, term.name)["value"].values
+    shares = np.linspace(0, 1, 6 * term.size)[:-1]
+    return np.append(values[0] + (values[-1] - values[0]) * shares, values[-1:])
+
+
+def _maps_against(fit: xr.Dataset, curve: str, limit: int, reference: float | str) -> list[Panel]:
+    model = methods.regression_of(fit)
+    scale, each = Scale.of(model), len(model.model.design.effects(model.curve_number(curve)))
+    cells, value = (
+        Cells.for_panels(fit, limit, each),
+        one_reference(Cells.of(fit).fit, curve, reference),
+    )
+    found = methods.effect(cells.fit, curve, reference=value)
+    surfaces, label = found["effect"].where(found["support"]), scale.of_change(found["effect"])
+    against = f" against {quantity(value, found['value'].attrs.get('units'))}"
+    surfaces = surfaces.transpose(..., "value", surfaces.dims[-2])
+    return _maps(cells, surfaces, label, ("effect", curve), against, bool(scale.ratio))
 
 
 def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
@@ -141,18 +174,23 @@ def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[
 
 
 def _lines(
-    fit: xr.Dataset, what: Literal["effect", "slope"], curve: str, bands: Bands
+    fit: xr.Dataset, what: Literal["effect", "slope"], curve: str, bands: Bands, **at: Any
 ) -> list[Panel]:
     cells = Cells.of(fit)
-    found = getattr(methods, what)(cells.fit, curve)
+    found = getattr(methods, what)(cells.fit, curve, **at)
     if is_few(cells):
-        found.update(bands.of(cells.fit, what, curve))
-    label = _label(methods.regression_of(fit), what, curve, found[what])
+        found.update(bands.of(cells.fit, what, curve, **at))
+    model = methods.regression_of(fit)
+    label, scale = _label(model, what, curve, found[what]), Scale.of(model)
+    # Lags are summed, so each has a ratio of its own.
+    if ratios := bool(what == "slope" and scale.ratio and model.formula.variable(curve).series):
+        label = scale.of_change(found[what])
+    draw = partial(draw_estimate, ratios=ratios)
     note = bands.describe("band") if is_few(cells) else cells.note
     found = found.where(found["support"]) if "support" in found else found
     return [
         Panel(
-            partial(draw_estimate, cells, part[what], part if is_few(cells) else None, label),
+            partial(draw, cells, part[what], part if is_few(cells) else None, label),
             (what, curve),
             caption(name, listed(what, note)),
         )
@@ -177,11 +215,16 @@ def _named_apart(surfaces: xr.DataArray, *owners: str) -> xr.DataArray:
 
 
 def _maps(
-    cells: Cells, surfaces: xr.DataArray, label: str, quantity: tuple[str, str]
+    cells: Cells,
+    surfaces: xr.DataArray,
+    label: str,
+    what: tuple[str, str],
+    against: str = "",
+    ratios: bool = False,
 ) -> list[Panel]:
-    note = listed(quantity[0], cells.note)
+    note = listed(what[0] + against, cells.note)
     return [
-        Panel(partial(draw_map, surface, label), quantity, caption(cell, name, note))
+        Panel(partial(draw_map, surface, label, ratios=ratios), what, caption(cell, name, note))
         for cell, own in zip(cells.names, surfaces.transpose(PICKED, ...), strict=True)
         for name, surface in slices_of(own, own.dims[:-2])
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -35,6 +35,9 @@ def level_panels(fit: xr.Dataset, name: str, bands: Bands, limit: int) -> list[P
         bands.of(cells.fit, "effect", name), compat="override"
     )
     label = Scale.of(model).on_link("effect", found["effect"].attrs.get("units"))
+    if term.random:
+        # A level without samples has only its prior, whose mean is exactly 0.
+        found = found.where((found["effect"] != 0) | (found["effect_se"] == 0))
     dims = [COEFFICIENT] if term.slopes else []
     if model.response.grid:
         draw, note = (
@@ -75,9 +78,9 @@ def draw_levels(dim: str, label: str, ordered: bool, table: xr.Dataset, ax: Axes
         return Key()
     at, many = np.arange(1, len(estimate) + 1) if ranked else ruler.numbers, len(estimate) > 50
     draw_zero(ax)
-    style: Any = {"color": colours.BLUE, "rasterized": len(estimate) > 1000}
-    ax.vlines(at, lower, upper, alpha=0.35 if many else 1, linewidth=0.8 if many else 1.2, **style)
-    ax.plot(at, estimate, "o", markersize=2 if many else 4, **style)
+    colour, dense = colours.PALE_BLUE if many else colours.BLUE, len(estimate) > 1000
+    ax.vlines(at, lower, upper, color=colour, linewidth=1.2, zorder=0.5, rasterized=dense)
+    ax.plot(at, estimate, "o", color=colours.BLUE, markersize=2 if many else 4, rasterized=dense)
     ax.set_ylabel(literal(label))
     if ranked:
         ax.set_xlabel(literal(f"{dim}, ranked by effect"))

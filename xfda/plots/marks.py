@@ -79,14 +79,20 @@ def draw_cells(ax: Axes, cells: Cells, x: Array, y: Array) -> Key:
     return draw_lines(ax, cells.names, x, y)
 
 
-def draw_shares(ax: Axes, edges: Array, shares: Array) -> None:
-    """A histogram along the foot of a panel, whatever its y-axis."""
+def draw_shares(ax: Axes, edges: Array, shares: Array, *, clear: bool = False) -> None:
+    """A histogram along the foot of a panel; if `clear`, below all that has been drawn."""
     from matplotlib.patches import StepPatch
 
     heights = _FOOT * ratio(shares, np.nanmax(shares, initial=0))
     style: Any = {"color": colours.HIDDEN, "linewidth": 0, "zorder": 0}
     # Unlike add_patch, this leaves the limits alone.
     ax.add_artist(StepPatch(heights, edges, transform=ax.get_xaxis_transform(), **style))
+    if clear and np.isfinite(ax.dataLim.intervaly).all():
+        along = ax.yaxis.get_transform()
+        low, high = along.transform(ax.dataLim.intervaly)
+        foot = along.inverted().transform([low - _FOOT * (high - low)])
+        ax.update_datalim([(0, *foot)], updatex=False)
+        ax.autoscale_view()
 
 
 def draw_estimate(

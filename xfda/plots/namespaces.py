@@ -7,10 +7,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import xarray as xr
 
 from xfda.plots.boxes import boxplot
+from xfda.plots.cell_effects import cells
 from xfda.plots.checks import autocorrelation, calibration
 from xfda.plots.coefficients import coef
 from xfda.plots.components import modes
 from xfda.plots.effects import effect, slope
+from xfda.plots.exposures import cumulative, slices
 from xfda.plots.penalties import selection
 from xfda.plots.residuals import diagnostics
 from xfda.plots.spaghetti import curves
@@ -39,6 +41,9 @@ class FitPlots:
     __call__ = forwarding(overview)
     effect = forwarding(effect)
     slope = forwarding(slope)
+    cumulative = forwarding(cumulative)
+    slices = forwarding(slices)
+    cells = forwarding(cells)
     coef = forwarding(coef)
     diagnostics = forwarding(diagnostics)
     autocorrelation = forwarding(autocorrelation)

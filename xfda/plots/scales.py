@@ -53,11 +53,11 @@ def mark_ratios(axis: Axis) -> None:
     class Ratios(ticker.Locator):
         def __call__(self) -> Any:
             low, high = sorted(axis.get_view_interval())
-            if high < 8 * low:
+            if high < 3 * low:
                 return ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-            return ticker.LogLocator(
-                subs=(1, 2, 5) if high < 500 * low else (1,), numticks=9
-            ).tick_values(low, high)
+            steps = (1, 1.5, 2, 3, 5, 7) if high < 20 * low else (1, 2, 5)
+            subs = steps if high < 500 * low else (1,)
+            return ticker.LogLocator(subs=subs, numticks=9).tick_values(low, high)
 
     axis.set_major_locator(Ratios())
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))

@@ -63,6 +63,12 @@ def with_units(name: str, units: object) -> str:
     return f"{name} [{shown}]" if shown else name
 
 
+def quantity(value: float, units: object) -> str:
+    """Such as "19.5 °C"."""
+    number = np.format_float_positional(value, 4, fractional=False, trim="-").replace("-", "−")
+    return f"{number} {readable(str(units or ''))}".strip()
+
+
 def label_of(array: xr.DataArray) -> str:
     """As xarray labels an axis: the long name, the standard name or the name, and the units."""
     name = array.attrs.get("long_name", array.attrs.get("standard_name", array.name))

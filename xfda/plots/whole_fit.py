@@ -11,6 +11,7 @@ import xarray as xr
 from xfda.curves.fpca.contents import MODEL as FPCA
 from xfda.models.methods import regression_of
 from xfda.plots.bands import Bands
+from xfda.plots.cell_effects import cell_panels
 from xfda.plots.cell_values import draw_over_cells
 from xfda.plots.coefficients import (
     MAX_ROWS,
@@ -22,6 +23,7 @@ from xfda.plots.coefficients import (
 )
 from xfda.plots.components import N_MODES, mode_panels, variance_panel
 from xfda.plots.effects import effect_panels, slope_panels
+from xfda.plots.exposures import cumulative_panels, one_reference, slice_panels, usual_reference
 from xfda.plots.layout import Panel, Target, faceted
 from xfda.plots.marks import draw_estimate
 from xfda.plots.sampling import Cells
@@ -46,6 +48,9 @@ def overview(
 ) -> Figure:
     """Draw the one figure that explains a fit: its effects, slopes, coefficients and R².
 
+    A curve of lags has its `cumulative` effect, its `slices` and its surface. Over two cell dims,
+    the map of `cells` comes first.
+
     Parameters
     ----------
     fit
@@ -66,10 +71,14 @@ def _regression_panels(fit: xr.Dataset) -> list[Panel]:
     model, bands = regression_of(fit), Bands()
     # A linear effect says no more than its slope, and a concurrent slope is a coefficient.
     opened, curves = model.fit, model.curves
+    lagged = [name for name in curves if model.formula.variable(name).series]
     effects = [name for name in model.functions if opened.model == "plafm" or name not in curves]
     slopes = () if opened.model == "concurrent_ridge" else curves
-    panels = [panel for name in effects for panel in effect_panels(fit, name, bands, N_MAPS)]
-    panels += [panel for name in slopes for panel in slope_panels(fit, name, bands, N_MAPS)]
+    mapped = curves if fit["status"].ndim == 2 and model.response.grid is None else ()
+    panels = [panel for name in mapped for panel in cell_panels(fit, name)]
+    panels += [panel for name in lagged for panel in _lag_panels(fit, name, bands)]
+    for names, panels_of in ((effects, effect_panels), (slopes, slope_panels)):
+        panels += [p for n in names if n not in lagged for p in panels_of(fit, n, bands, N_MAPS)]
     for term in model.model.design.groups.terms:
         panels += effect_panels(fit, term.name, bands, N_MAPS) if term.random else []
     if terms := _shown_terms(fit):
@@ -82,6 +91,20 @@ def _regression_panels(fit: xr.Dataset) -> list[Panel]:
         draw = partial(draw_over_cells, fit["r2"].compute(), None, "R²", signed=False)
         panels.append(Panel(draw, "r2", "variance explained"))
     return panels
+
+
+def _lag_panels(fit: xr.Dataset, curve: str, bands: Bands) -> list[Panel]:
+    """As a study of distributed lags reports them. A line has one shape at all values."""
+    model = regression_of(fit)
+    if not model.model.design.terms[model.curves[curve]].spans()[1].size:
+        return cumulative_panels(fit, curve, bands, None) + slope_panels(fit, curve, bands, N_MAPS)
+    reference = usual_reference(fit, curve)
+    value = one_reference(Cells.of(fit).fit, curve, reference)
+    return [
+        *cumulative_panels(fit, curve, bands, reference),
+        *slice_panels(fit, curve, bands, value),
+        *effect_panels(fit, curve, bands, N_MAPS, value),
+    ]
 
 
 def _shown_terms(fit: xr.Dataset) -> list[str]:

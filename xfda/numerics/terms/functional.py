@@ -202,11 +202,15 @@ class Functional(CurveTerm):
 
     def slope(self, state: FunctionalState) -> Surface:
         """dF/dx at each point, averaged over the training curves of one cell."""
+        return self._surface(self.mean_derivatives(state)[0, :, None])
+
+    def mean_derivatives(self, state: FunctionalState) -> Array:
+        """(cells, points, functions): those of the functions of the value, per unit of it."""
         derivatives = [
-            part.values.mean_derivatives(state.means[0, :, own], state.clipped[0])
+            part.values.mean_derivatives(state.means[..., own], state.clipped)
             for part, own in zip(self.basis.parts, self._functions, strict=True)
         ]
-        return self._surface(np.concatenate(derivatives, axis=-1)[:, None] / state.scaling[0, 1])
+        return np.concatenate(derivatives, axis=-1) / state.scaling[:, 1, None, None]
 
     @property
     def _functions(self) -> list[slice]:
