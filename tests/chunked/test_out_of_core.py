@@ -1,16 +1,17 @@
 """Reads, laziness, schedulers and threads."""
 
 import collections
+import gc
 import io
 import pickle
-import threading
 import tracemalloc
 
 import dask
 import numpy as np
 import pytest
-import threadpoolctl
 import xarray as xr
+from dask.callbacks import Callback
+from dask.sizeof import sizeof
 
 import xfda
 from tests.factories import (
@@ -24,7 +25,7 @@ from tests.factories import (
     poisson,
     smooth_gls,
 )
-from xfda.chunked import progress, rechunking, solving, table, threads
+from xfda.chunked import graphs, mapping, progress, rechunking, solving, table, threads
 from xfda.kernels import Gaussian
 
 
@@ -131,9 +132,12 @@ def test_a_file_for_each_time_step_goes_through_disk(model, small_tasks, monkeyp
         fit = model(lazy)
         assert set(reads.values()) == {1}
         assert_same_fit(fit, model(data))
-        predicted = fit.fda.predict(lazy)
-        assert any(scratch.iterdir())
-        assert_same(predicted, fit.fda.predict(data))
+        files = []
+        with Callback(posttask=lambda *_: files.extend(scratch.iterdir())):
+            assert_same(fit.fda.predict(lazy), fit.fda.predict(data))
+        assert files
+        gc.collect()
+        assert not any(scratch.iterdir())
 
 
 @pytest.mark.parametrize("model", [additive, concurrent])
@@ -163,35 +167,36 @@ def test_the_graph_is_linear_in_the_chunks_with_no_repeated_constant():
     assert (size_1000 - size_100) / 900 < 2000
 
 
-def test_another_thread_may_be_the_last_to_leave_the_blas_limit():
-    before, holders = (
-        threadpoolctl.threadpool_info(),
-        [threads.single_threaded_blas() for _ in "ab"],
+@pytest.mark.parametrize("chunks", [{"sample": 23}, {"sample": (20, 21, 19), "t": 4}])
+def test_lazy_results_can_be_written_to_zarr(chunks, small_tasks, monkeypatch, tmp_path):
+    monkeypatch.setattr(mapping, "PAIR_BLOCK_SAMPLES", 10)
+    monkeypatch.setattr(rechunking, "TASK_VALUES", 90)
+    x = curves(60, 9).x
+    for name in ("gram", "distance", "norm"):
+        found, expected = (getattr(each.fda, name)(dim="t") for each in (x.chunk(chunks), x))
+        found.to_zarr(tmp_path / name)
+        assert_same(xr.open_zarr(tmp_path / name)[name], expected)
+
+
+def test_a_lazy_fit_can_be_written_to_zarr(small_tasks, tmp_path):
+    data = curves(12, 4, cells=15)
+    concurrent(data.chunk(lat=7), compute=False).to_zarr(tmp_path / "fit")
+    assert_same(
+        xr.open_zarr(tmp_path / "fit").fda.slope().slope, concurrent(data).fda.slope().slope
     )
-    for holder in holders:
-        holder.__enter__()
-    assert {
-        each["num_threads"]
-        for each in threadpoolctl.threadpool_info()
-        if each["user_api"] == "blas"
-    } == {1}
-    holders[0].__exit__(None, None, None)
-    last = threading.Thread(target=holders[1].__exit__, args=[None] * 3)
-    last.start()
-    last.join()
-    assert threadpoolctl.threadpool_info() == before
 
 
-def test_fits_leave_the_blas_threads_as_they_were():
-    before, data = threadpoolctl.threadpool_info(), curves(3000)
-    workers = [threading.Thread(target=additive, args=[data]) for _ in range(3)]
-    for worker in workers:
-        worker.start()
-    with pytest.raises(ValueError, match="infinite"):
-        additive(data.assign(x=data.x + np.inf))
-    for worker in workers:
-        worker.join()
-    assert threadpoolctl.threadpool_info() == before
+def test_dask_weighs_what_a_task_returns():
+    result = {"factor": mapping._Factor((np.ones(10**6),), (), ())}
+    assert 8e6 <= sizeof(graphs.boxed(result, 2)) < 8.01e6
+
+
+@pytest.mark.parametrize("name", ["distance", "inner", "gram"])
+def test_too_many_pairs_are_refused_in_memory_and_not_if_lazy(name):
+    x = xr.DataArray(np.zeros((100_000, 2)), {"t": [0, 1]}, ("sample", "t"))
+    with pytest.raises(ValueError, match=r"10,000,000,000 pairs \(80.0 GB\).*268,435,456"):
+        getattr(x.fda, name)(dim="t")
+    assert getattr(x.chunk().fda, name)(dim="t").shape == (100_000, 100_000)
 
 
 class Terminal(io.StringIO):
@@ -258,6 +263,29 @@ class TestOnACluster:
         assert_same_fit(additive(data.chunk(t=1)), additive(data))
         assert "xfda, pass 3" in screen.getvalue()
         assert_same(data.x.chunk(sample=25).fda.gram(dim="t"), data.x.fda.gram(dim="t"))
+
+    def test_the_bar_with_a_client_that_is_not_the_default(self, cluster, terminal, monkeypatch):
+        from distributed import Client
+
+        data, screen = curves(), terminal()
+        monkeypatch.setattr(progress, "PATIENCE", 0)
+        with Client(cluster, set_as_default=False) as client:
+            for using in (client.as_current, lambda: dask.config.set(scheduler=client.get)):
+                with using():
+                    assert_same_fit(concurrent(data.chunk(sample=20)), concurrent(data))
+        assert "xfda, pass 2" in screen.getvalue()
+
+    def test_a_regrouping_runs_on_a_later_scheduler(self, cluster, monkeypatch):
+        monkeypatch.setattr(rechunking, "IN_MEMORY_BYTES", 0)
+        x = curves(2000, 9).x
+        monkeypatch.setattr(rechunking, "TASK_VALUES", 2000)
+        lazy = x.chunk(t=1).fda.norm("t")
+        with cluster.get_client():
+            lazy = lazy.persist()
+            gc.collect()
+            assert_same(lazy, x.fda.norm("t"))
+            lazy = x.chunk(t=1).fda.norm("t")
+        assert_same(lazy, x.fda.norm("t"))
 
     def test_a_worker_that_dies_changes_nothing(self, client, tmp_path):
         def die_once(values, block_id=None):

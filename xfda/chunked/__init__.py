@@ -4,11 +4,11 @@ NumPy, file-backed and dask input all reach the same functions as a `Block`. das
 only when some input is a dask array, or the result is to be lazy.
 """
 
+from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.mapping import Output, map_pairs, map_samples
 from xfda.chunked.solving import Procedure, reduce_cells, solve_cells
 from xfda.chunked.summing import sum_samples
 from xfda.chunked.table import Field, Table
-from xfda.chunked.threads import single_threaded_blas
 
 __all__ = [
     "Field",

@@ -4,9 +4,8 @@ Each graph is one blockwise layer over the inputs, so a chunk is read once, and 
 its constants is a single node that all tasks share.
 """
 
-import sys
 import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,12 @@ import dask.array as da
 import numpy as np
 from dask.callbacks import Callback
 
+from xfda.chunked.blas import single_threaded_blas
+from xfda.chunked.boxes import boxed, boxes_meta
 from xfda.chunked.progress import Progress
-from xfda.chunked.rechunking import Chunks
+from xfda.chunked.rechunking import Chunks, on_cluster
 from xfda.chunked.table import Layout, Piece, Sizes, Table, merged, runs
-from xfda.chunked.threads import n_threads, single_threaded_blas
+from xfda.chunked.threads import n_threads
 from xfda.numerics.blocks import Array
 
 FAN_IN = 4
@@ -33,15 +34,10 @@ class _Job:
     ndim: int
 
 
-def _boxed(value: Any, ndim: int) -> Array:
-    box = np.empty((1,) * ndim, dtype=object)
-    box[(0,) * ndim] = value
-    return box
-
-
-def _run(job: _Job, *raw: Array) -> Array:
+def _run(box: Array, *raw: Array) -> Array:
+    job: _Job = box.item()
     with single_threaded_blas():
-        return _boxed(job.task(job.layout.piece(raw)), job.ndim)
+        return boxed(job.task(job.layout.piece(raw)), job.ndim)
 
 
 def over_pieces(
@@ -60,19 +56,19 @@ def over_pieces(
     boxes = da.blockwise(
         _run,
         tuple(axis.values()),
-        dask.delayed(job, name=f"xfda-job-{uuid.uuid4().hex}", traverse=False),
-        None,
+        da.from_array(np.asarray(boxed(job, 0)), (), name=f"xfda-job-{uuid.uuid4().hex}"),
+        (),
         *operands,
         adjust_chunks=dict.fromkeys(axis.values(), 1),
         align_arrays=False,
         token="xfda",
-        meta=np.empty((0,) * len(axis), dtype=object),
+        meta=boxes_meta(len(axis)),
     )
-    return boxes.squeeze(tuple(range(len(dims), len(axis)))) if whole else boxes
+    return boxes[(slice(None),) * len(dims) + (0,) * len(whole)] if whole else boxes
 
 
 def _merge_boxes(boxes: Array) -> Array:
-    return _boxed(merged(iter(boxes.flat)), boxes.ndim)
+    return boxed(merged(iter(boxes.flat)), boxes.ndim)
 
 
 def merge_all(boxes: da.Array, progress: Progress, *, bulky: bool = False) -> Any:
@@ -80,14 +76,18 @@ def merge_all(boxes: da.Array, progress: Progress, *, bulky: bool = False) -> An
 
     A tree holds dozens at once, so one machine adds `bulky` ones to a total, a few at a time.
     """
-    if bulky and dask.config.get("scheduler", None) != "dask.distributed":
-        flat = boxes.ravel()
-        batches = (flat[own].compute() for own in runs(flat.size, 2 * n_threads()))
-        return merged(each for batch in batches for each in batch)
+    if bulky and not on_cluster():
+        blocks = [tuple(slice(i, i + 1) for i in place) for place in np.ndindex(boxes.shape)]
+        batches = (
+            dask.compute(*(boxes[block] for block in blocks[own]))
+            for own in runs(len(blocks), 2 * n_threads())
+        )
+        return merged(box.item() for batch in batches for box in batch)
     while boxes.size > (1 if bulky else PARTIAL_RESULTS):
         boxes = boxes.rechunk({int(np.argmax(boxes.shape)): FAN_IN}, method="tasks")
-        meta = np.empty((0,) * boxes.ndim, dtype=object)
-        boxes = boxes.map_blocks(_merge_boxes, chunks=(1,) * boxes.ndim, meta=meta)
+        boxes = boxes.map_blocks(
+            _merge_boxes, chunks=(1,) * boxes.ndim, meta=boxes_meta(boxes.ndim)
+        )
     return merged(iter(compute(boxes, progress).flat))
 
 
@@ -95,19 +95,20 @@ def compute(boxes: da.Array, progress: Progress) -> Array:
     """Compute on the user's scheduler."""
     if not progress.enabled:
         return boxes.compute()
-    with progress.bar(boxes.npartitions) as bar:
+    if on_cluster():
+        from distributed import as_completed, futures_of
 
-        def start(_graph: Any, state: Mapping[str, Any]) -> None:
-            bar.total = len(state["ready"]) + len(state["waiting"])
+        boxes = boxes.persist()
+        futures = futures_of(boxes)
+        for _ in progress.over(as_completed(futures, loop=futures[0].client.loop), len(futures)):
+            pass
+        return boxes.compute()
+    from tqdm import tqdm
+    from tqdm.dask import TqdmCallback
 
-        # Local schedulers work during persist and call back; a cluster returns futures at once.
-        with Callback(start_state=start, posttask=lambda *_: bar.update()):
-            boxes = boxes.persist()
-        if distributed := sys.modules.get("distributed"):
-            futures = distributed.futures_of(boxes)
-            for _ in distributed.as_completed(futures) if futures else ():
-                bar.update()
-    return boxes.compute()
+    # As a context it would be global, and calls in several threads could leave it registered.
+    bar = TqdmCallback(tqdm_class=tqdm, **progress.style())
+    return boxes.compute(callbacks=[bar._callback, *Callback.active])
 
 
 def _unbox(box: Array, name: str) -> Array:

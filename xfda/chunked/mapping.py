@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, Piece, Region, Sizes, Table, runs, tiles
-from xfda.chunked.threads import run_threaded, single_threaded_blas, task_values
+from xfda.chunked.threads import run_threaded, task_values
 from xfda.numerics.blocks import Array, Arrays, Block
 
 PAIR_BLOCK_SAMPLES = 2048
 """The most samples along each side of a lazy block of pairs, which is then 34 MB."""
+
+MAX_PAIRS = 2**28
+"""The most pairs in a result that is not lazy: 2 GB, or 16,384 curves with each other."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,12 @@ def map_pairs(
     combine = partial(_multiply_pieces, product)
     tables = [left] if right is None else [left, right]
     if not any(table.is_lazy for table in tables):
+        if (size := left.n_cells * left.n_samples * tables[-1].n_samples) > MAX_PAIRS:
+            raise ValueError(
+                f"These curves make {size:,} pairs ({size * 8 / 1e9:,.1f} GB), and the limit in "
+                f"memory is {MAX_PAIRS:,}. Call .chunk() on them for a lazy result, which can be "
+                "reduced or written to a file, or compare them with fewer others."
+            )
         factors = [task(table.read({})) for table in tables]
         return combine(factors[0], factors[-1])
     from xfda.chunked import graphs, rechunking

@@ -2,9 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 from xfda.options import OPTIONS
 
@@ -12,11 +11,7 @@ PATIENCE = 2.0
 """Seconds before a bar appears."""
 
 
-class _NoBar:
-    total = 0
-
-    def update(self) -> None:
-        pass
+Step = TypeVar("Step")
 
 
 class Progress:
@@ -28,15 +23,20 @@ class Progress:
         self._started = time.monotonic()
         self._passes = 0
 
-    @contextmanager
-    def bar(self, total: int) -> Iterator[Any]:
-        if not self.enabled:
-            yield _NoBar()
-            return
-        from tqdm import tqdm
-
+    def style(self) -> dict[str, Any]:
+        """tqdm's options for the next pass."""
         self._passes += 1
         delay = max(PATIENCE - (time.monotonic() - self._started), 0)
-        label = f"xfda, pass {self._passes}"
-        with tqdm(total=total, desc=label, unit="task", delay=delay, leave=False) as bar:
-            yield bar
+        return {
+            "desc": f"xfda, pass {self._passes}",
+            "unit": "task",
+            "delay": delay,
+            "leave": False,
+        }
+
+    def over(self, steps: Iterable[Step], total: int) -> Iterable[Step]:
+        if not self.enabled:
+            return steps
+        from tqdm import tqdm
+
+        return tqdm(steps, total=total, **self.style())

@@ -1,24 +1,22 @@
 """Giving a table's fields common dask chunks, in bounded memory."""
 
 import math
-import shutil
 import sys
-import tempfile
 import uuid
-import weakref
 from collections.abc import Hashable
-from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import dask
 import dask.array as da
-import numpy as np
 import xarray as xr
 
+from xfda.chunked.spilling import through_disk
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Table, tile_shape
-from xfda.numerics.blocks import Array
 
 Chunks = dict[Hashable, tuple[int, ...]]
+
+Use = Literal["later", "now", "in passes"]
+"""When a graph is computed. One for "later" must run on whichever scheduler is in use by then."""
 
 IN_MEMORY_BYTES = 2**28
 """The most that a rechunk may have to hold at once before it goes through disk."""
@@ -30,11 +28,6 @@ def plan_chunks(table: Table, *, whole_samples: bool = False, most: int | None =
     They are cut to `most` (cell, sample) pairs, or cells if `whole_samples`. Without `most`, they
     are cut only to make room for a core dim that has to be joined.
     """
-    if getattr(da, "array_expr_enabled", bool)():
-        raise ValueError(
-            "xfda cannot use dask's array expressions. Set array.query-planning to False in "
-            "dask's configuration before importing dask.array."
-        )
     lazy = [field for field in table.fields if field.variable.chunks is not None]
     chunks: Chunks = {}
     for field in sorted(lazy, key=lambda field: field.variable.size):
@@ -53,12 +46,15 @@ def plan_chunks(table: Table, *, whole_samples: bool = False, most: int | None =
 
 
 def _split(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """Equal steps and a remainder, which is the only unevenness that zarr can store."""
-    pieces: list[int] = []
-    for size in chunks:
-        step = math.ceil(size / math.ceil(size / most)) if size else 1
-        pieces += [min(step, size - start) for start in range(0, size, step)]
-    return tuple(pieces) or (0,)
+    """Equal steps and one remainder at the very end, which is all that zarr can store.
+
+    A step that divides the given chunks is preferred, since no piece then reads two of them.
+    """
+    total, largest = sum(chunks), max(*chunks, 1)
+    fewest = math.ceil(largest / most)
+    count = next((n for n in range(fewest, 2 * fewest) if largest % n == 0), fewest)
+    step = math.ceil(largest / count)
+    return tuple(min(step, total - start) for start in range(0, total, step)) or (0,)
 
 
 def coalesced(chunks: Chunks, table: Table) -> Chunks:
@@ -75,19 +71,17 @@ def coalesced(chunks: Chunks, table: Table) -> Chunks:
     return {**chunks, dim: tuple(joined)}
 
 
-def rechunked(table: Table, chunks: Chunks, *, reread: bool = False) -> list[da.Array]:
-    """A dask array for each field, with whole core dims. `reread` if it serves several passes."""
+def rechunked(table: Table, chunks: Chunks, *, use: Use = "later") -> list[da.Array]:
+    """A dask array for each field, with whole core dims."""
     arrays: dict[int, da.Array] = {}
     for field in table.fields:
         if id(field.variable) not in arrays:
             target = tuple(chunks.get(d, (n,)) for d, n in field.variable.sizes.items())
-            arrays[id(field.variable)] = _with_chunks(field.variable, target, reread)
+            arrays[id(field.variable)] = _with_chunks(field.variable, target, use)
     return [arrays[id(field.variable)] for field in table.fields]
 
 
-def _with_chunks(
-    variable: xr.Variable, target: tuple[tuple[int, ...], ...], reread: bool
-) -> da.Array:
+def _with_chunks(variable: xr.Variable, target: tuple[tuple[int, ...], ...], use: Use) -> da.Array:
     if variable.chunks is None:
         by_dim = dict(zip(variable.dims, target, strict=True))
         return variable.to_base_variable().chunk(by_dim, name=f"xfda-{uuid.uuid4().hex}").data
@@ -96,48 +90,14 @@ def _with_chunks(
         raise TypeError(f"xfda needs chunked data to be a dask.array.Array, not {type(array)}.")
     largest = math.prod(max(chunks) for chunks in array.chunks)
     held = math.prod(max(*old, *new) for old, new in zip(array.chunks, target, strict=True))
-    if held * array.itemsize <= IN_MEMORY_BYTES or held <= 2 * largest:
+    if held * array.dtype.itemsize <= IN_MEMORY_BYTES or held <= 2 * largest:
         return array.rechunk(target, method="tasks")
-    if _on_cluster():
-        return array.rechunk(target, method="p2p")
-    return _through_disk(array, target, reread)
+    if on_cluster():
+        # dask would choose its peer-to-peer shuffle, which runs on nothing but a cluster.
+        return array.rechunk(target, method="tasks" if use == "later" else None)
+    return through_disk(array, target, IN_MEMORY_BYTES // 8, persist=use == "in passes")
 
 
-def _on_cluster() -> bool:
+def on_cluster() -> bool:
     scheduler = getattr(dask.base.get_scheduler(), "__self__", None)
     return "distributed" in sys.modules and isinstance(scheduler, sys.modules["distributed"].Client)
-
-
-class _Scratch:
-    """An array in a temporary file, which lives as long as a graph refers to it."""
-
-    def __init__(self, array: da.Array) -> None:
-        folder = tempfile.mkdtemp(prefix="xfda-", dir=dask.config.get("temporary-directory", None))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        if shutil.disk_usage(folder).free < array.nbytes:
-            raise OSError(
-                f"Regrouping these chunks into whole curves takes {array.nbytes / 1e9:.1f} GB in "
-                f"{Path(folder).parent}, which has less. Set dask's temporary-directory to a "
-                "larger disk, or open the data with chunks that keep each curve whole."
-            )
-        self.path = Path(folder, "values.npy")
-        np.lib.format.open_memmap(self.path, "w+", array.dtype, tuple(map(int, array.shape)))
-
-    def write(self, values: Array, block_info: Any = None) -> Array:
-        np.load(self.path, mmap_mode="r+")[_slices(block_info[0])] = values
-        return np.zeros((1,) * values.ndim)
-
-    def read(self, _written: Array, block_info: Any = None) -> Array:
-        return np.array(np.load(self.path, mmap_mode="r")[_slices(block_info[None])])
-
-
-def _slices(info: dict[str, Any]) -> tuple[slice, ...]:
-    return tuple(slice(*bounds) for bounds in info["array-location"])
-
-
-def _through_disk(array: da.Array, target: tuple[tuple[int, ...], ...], reread: bool) -> da.Array:
-    scratch = _Scratch(array)
-    meta = np.empty((0,) * array.ndim, array.dtype)
-    written = array.map_blocks(scratch.write, chunks=(1,) * array.ndim, meta=meta.astype(float))
-    barrier = written.sum().persist() if reread else written.sum()
-    return da.map_blocks(scratch.read, barrier, chunks=target, meta=meta)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import (
     BLOCK_VALUES,
@@ -23,7 +24,7 @@ from xfda.chunked.table import (
     runs,
     tiles,
 )
-from xfda.chunked.threads import n_threads, run_threaded, single_threaded_blas, task_values
+from xfda.chunked.threads import n_threads, run_threaded, task_values
 from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
 
 LARGE_CELLS_AT_ONCE = 16
@@ -68,7 +69,7 @@ def solve_cells(
             return _assemble(table, zip(regions, found, strict=True))
         from xfda.chunked import graphs
 
-        boxes, chunks = _over_tiles(table, task)
+        boxes, chunks = _over_tiles(table, task, lazy=lazy)
         if not lazy:
             found_boxes = graphs.compute(boxes, progress).flat
             return _assemble(table, zip(chunk_regions(chunks), found_boxes, strict=True))
@@ -127,12 +128,15 @@ def _cells_per_tile(table: Table) -> int:
     return max(per_tile, BLOCK_VALUES // cell_values, 1)
 
 
-def _over_tiles(table: Table, task: Callable[[Piece], Any]) -> tuple[Any, dict[Hashable, Any]]:
+def _over_tiles(
+    table: Table, task: Callable[[Piece], Any], *, lazy: bool = False
+) -> tuple[Any, dict[Hashable, Any]]:
     """A dask array of the task's result in each tile of whole cells, and the tiles' chunks."""
     from xfda.chunked import graphs, rechunking
 
     chunks = rechunking.plan_chunks(table, whole_samples=True, most=_cells_per_tile(table))
-    boxes = graphs.over_pieces(table, rechunking.rechunked(table, chunks), task, list(table.cells))
+    arrays = rechunking.rechunked(table, chunks, use="later" if lazy else "now")
+    boxes = graphs.over_pieces(table, arrays, task, list(table.cells))
     return boxes, {dim: chunks[dim] for dim in table.cells}
 
 
@@ -216,7 +220,7 @@ class _Streamed:
             chunks = rechunking.plan_chunks(table)
             chunks.update({dim: (size,) for dim, size in table.cells.items()})
             self.arrays = rechunking.rechunked(
-                table, rechunking.coalesced(chunks, table), reread=True
+                table, rechunking.coalesced(chunks, table), use="in passes"
             )
 
     @property

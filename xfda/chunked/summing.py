@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.mapping import Output, allocate
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Piece, Table, runs, tiles
-from xfda.chunked.threads import run_threaded, single_threaded_blas, task_values
+from xfda.chunked.threads import run_threaded, task_values
 from xfda.numerics.blocks import Arrays, Block, Totals
 
 

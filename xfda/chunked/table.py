@@ -21,10 +21,6 @@ BLOCK_VALUES = 2**19
 TASK_VALUES = 2**22
 """Input values that a task reads at once, unless the user's own chunks are larger."""
 
-# Until glibc has once freed a large array, it returns every block's temporaries to the system, and
-# the page faults then take as long as the arithmetic. This array is never touched, so it is free.
-np.empty(4_000_000)
-
 
 @dataclass(frozen=True)
 class Field:

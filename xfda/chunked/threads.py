@@ -1,15 +1,10 @@
 """Running tasks on every core of this process, with BLAS held to one thread meanwhile."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
 
-import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be limited.
-from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
-
+from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.progress import Progress
 from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES
 
@@ -42,49 +37,6 @@ def run_threaded(
         return
     pool = ThreadPoolExecutor(n_threads(), thread_name_prefix="xfda")
     try:
-        with progress.bar(len(items)) as bar:
-            for result in pool.map(task, items):
-                bar.update()
-                yield result
+        yield from progress.over(pool.map(single_threaded_blas()(task), items), len(items))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@cache
-def _libraries() -> list[LibController]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_threads(counts: Sequence[int]) -> None:
-    """threadpoolctl ignores all but the first thread that set them, and any of ours may be last."""
-    OpenBLASController.clear_controlling_thread(force=True)
-    for library, count in zip(_libraries(), counts, strict=True):
-        library.set_num_threads(count)
-    OpenBLASController.clear_controlling_thread(force=True)
-
-
-class _BlasLimit:
-    """The limit is process-wide, so overlapping calls share it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._before: list[int] = []
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._before = [library.num_threads for library in _libraries()]
-                _set_threads([1] * len(self._before))
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    _set_threads(self._before)
-
-
-single_threaded_blas = _BlasLimit()
