@@ -7,6 +7,7 @@ from tests.benchmarks import (
     against_refund,
     calibration,
     dependence,
+    factors,
     features,
     function_on_function,
     groups,
@@ -53,6 +54,11 @@ def test_the_simulations_of_sparse_curves_run(capsys, monkeypatch):
     monkeypatch.setitem(sparse.xfda.fpca.__kwdefaults__, "n_knots", 5)
     sparse.main(quick=True)
     assert "nan" not in capsys.readouterr().out
+
+
+def test_the_table_of_factor_tests_is_whole(capsys):
+    factors.main(quick=True, names=["plfm"])
+    assert capsys.readouterr().out.count("% |\n") == len(factors.LAYOUTS)
 
 
 def test_the_table_of_spatial_errors_is_whole(capsys):
