@@ -62,8 +62,9 @@ def test_the_eigenproblem_holds_on_an_uneven_grid(n):
     scores = transform(fit, curves)
     expected = ((curves - curves.mean("sample")) * fit.eigenfunctions).integrate("t")
     xr.testing.assert_allclose(scores, expected.transpose("sample", ...))
-    assert (fit.eigenvalues.units, fit.eigenfunctions.units) == ("(K^2) m", "m^-0.5")
-    assert scores.units == "K (m^0.5)"
+    assert fit.eigenvalues.units == "(K^2) m"
+    # UDUNITS has no fractional powers.
+    assert "units" not in fit.eigenfunctions.attrs | scores.attrs
 
 
 @pytest.mark.filterwarnings("ignore")
