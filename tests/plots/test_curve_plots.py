@@ -6,6 +6,7 @@ from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
 
 import xfda
+from tests.benchmarks.sparse import draw
 from xfda.plots import colours
 
 
@@ -81,6 +82,24 @@ def test_kinds_of_grid(grid, label, tick):
 def test_a_value_between_gaps_gets_a_dot():
     (ax,) = xr.DataArray([1, 2, np.nan, 4, np.nan], dims="t").fda.plot().axes
     assert ax.lines[0].get_xydata().tolist() == [[3, 4]]
+
+
+def test_the_visits_of_sparse_curves_are_joined():
+    visits = xr.DataArray(
+        [[1, np.nan, 2, np.nan, 5], [np.nan, 3, np.nan, 4, np.nan]], dims=("n", "t")
+    )
+    (ax,) = visits.fda.plot().axes
+    lines = sorted(line.tolist() for line in ax.collections[0].get_segments())
+    assert lines == [[[0, 1], [2, 2], [4, 5]], [[1, 3], [3, 4]]]
+
+
+def test_a_boxplot_of_sparse_curves_shows_their_trajectories():
+    truth, visits = draw(np.random.default_rng(0), "lines", (200,), 6, 0.2, points=15)
+    (found,), (expected,) = (each.fda.plot.boxplot().axes for each in (visits, truth))
+    assert found.get_title() == "expected trajectories"
+    assert_allclose(found.lines[0].get_ydata(), 3 * truth.t**2, atol=0.4)
+    boxes = [ax.collections[0].get_paths()[0].vertices for ax in (found, expected)]
+    assert_allclose(*boxes, atol=0.5)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

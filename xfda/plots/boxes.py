@@ -10,16 +10,18 @@ import numpy as np
 import xarray as xr
 
 from xfda.curves.depth import depth
+from xfda.curves.fpca import fpca, inverse_transform, transform
 from xfda.curves.outliers import outliers
 from xfda.inputs.times import Duration
 from xfda.numerics.blocks import Array
+from xfda.numerics.fpca.sparse import FEWEST_CURVES
 from xfda.plots import colours
 from xfda.plots.curve_data import VALUES, read_curves
 from xfda.plots.layout import Key, Panel, Target, faceted
 from xfda.plots.marks import draw_band, draw_bundle
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, pick
-from xfda.plots.text import how_many
+from xfda.plots.text import how_many, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +46,9 @@ def boxplot(
 ) -> Figure:
     """Draw the deepest curve, the span of the deeper half and of all but outliers, and outliers.
 
+    If over half the curves lack more than `max_missing`, it shows each curve's expected
+    trajectory under `fpca`.
+
     Parameters
     ----------
     curves
@@ -61,15 +66,29 @@ def boxplot(
         values = part[VALUES].rename(curves.name).transpose(..., dim)
         options: dict[str, Any] = {"period": period, "max_missing": max_missing}
         options["sample_dims"] = values.dims[:-1]
+        depths, note = depth(values, dim, **options).compute(), ""
+        if _are_sparse(values, depths):
+            fit = fpca(values, dim, method="pace", **options)
+            expected = inverse_transform(fit, transform(fit, values))
+            values = values.copy(data=expected.transpose(*values.dims).data)
+            depths, note = depth(values, dim, **options), "expected trajectories"
         ranks = outliers(values, dim, threshold=threshold, **options)
-        ranks = ranks.drop_vars("threshold").assign(xfda_depth=depth(values, dim, **options))
-        return [_panel(values, ranks.compute(), label)]
+        ranks = ranks.drop_vars("threshold").assign(xfda_depth=depths)
+        return [_panel(values, ranks.compute(), label, note)]
 
     dims = [each for each in curves.dims if each != dim]
     return faceted(data, panels, dims, ax, row, col, col_wrap)
 
 
-def _panel(values: xr.DataArray, ranks: xr.Dataset, label: str) -> Panel:
+def _are_sparse(values: xr.DataArray, depths: xr.DataArray) -> bool:
+    """Whether over half the curves that have a value have no depth."""
+    if depths.notnull().all():
+        return False
+    counts = values.count(values.dims[-1]).compute()
+    return bool(2 * depths.count() < (counts > 0).sum() and (counts > 1).sum() >= FEWEST_CURVES)
+
+
+def _panel(values: xr.DataArray, ranks: xr.Dataset, label: str, note: str) -> Panel:
     samples, ruler = values.dims[:-1], Ruler.of(values[values.dims[-1]])
     flat = {str(n): array.transpose(*samples).values.ravel() for n, array in ranks.items()}
     depths = flat["xfda_depth"]
@@ -90,7 +109,7 @@ def _panel(values: xr.DataArray, ranks: xr.Dataset, label: str) -> Panel:
         parts[f"{name}_high"] = values.variable.where(mask, -np.inf).max(samples, skipna=False)
     parts = parts.compute().isel({values.dims[-1]: ruler.order})
     count = sum(len(single[kind]) for kind in _KINDS)
-    note = how_many(count, int(flat["outlier"].sum()), "outliers")
+    note = listed(note, how_many(count, int(flat["outlier"].sum()), "outliers"))
     return Panel(partial(_draw, ruler, parts, label), "boxplot", note)
 
 

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 
 _HUE = "xfda_hue"
 
+MOST_LONE = 0.1
+"""If more of the values have a gap on both sides, the curves were observed at times of their own,
+and what lies between two visits is no gap to show."""
+
 
 def curves(
     curves: xr.DataArray,
@@ -41,6 +45,8 @@ def curves(
     col_wrap: int | None = None,
 ) -> Figure:
     """Draw curves as lines; of many, a random sample that is the same on every call.
+
+    Gaps stay open, but the visits of sparse curves are dotted and joined.
 
     Parameters
     ----------
@@ -93,19 +99,26 @@ def _panels(
 
     def draw(ax: Axes) -> Key:
         ruler.frame(ax, label)
-        _dot_lone_points(ax, ruler, values)
+        lines = ruler.xy(*_dotted(ax, ruler, values))
         if hue_ruler:
-            return draw_by_hue(ax, *ruler.xy(values), hue_ruler, hues[positions])
-        draw_bundle(ax, *ruler.xy(values), colors=colours.BLUE)
+            return draw_by_hue(ax, *lines, hue_ruler, hues[positions])
+        draw_bundle(ax, *lines, colors=colours.BLUE)
         return Key()
 
     return [Panel(draw, "curves", how_many(len(positions), total, "curves"))]
 
 
-def _dot_lone_points(ax: Axes, ruler: Ruler, values: Array) -> None:
-    """A value between two gaps makes no line, and sparse curves have little else."""
-    seen = np.pad(np.isfinite(values), ((0, 0), (1, 1)))
-    rows, columns = np.nonzero(seen[:, 1:-1] & ~seen[:, :-2] & ~seen[:, 2:])
+def _dotted(ax: Axes, ruler: Ruler, values: Array) -> tuple[Array, Array]:
+    """Dot the values that a line would not show. Return the lines' values and where they lie."""
+    seen = np.isfinite(values)
+    padded = np.pad(seen, ((0, 0), (1, 1)))
+    lone = seen & ~padded[:, :-2] & ~padded[:, 2:]
+    is_sparse = lone.sum() > max(MOST_LONE * seen.sum(), 1)
+    rows, columns = np.nonzero(seen if is_sparse else lone)
     if len(rows):
         points = ruler.xy(values[rows, columns], ruler.ascending[columns])
-        ax.plot(*points, ".", color=colours.GUIDE, markersize=2)
+        ax.plot(*points, ".", color=colours.GUIDE, markersize=2, zorder=1)
+    if not is_sparse:
+        return values, ruler.ascending
+    visits = np.argsort(~seen, kind="stable")[:, : seen.sum(-1).max()]
+    return np.take_along_axis(values, visits, -1), ruler.ascending[visits]
