@@ -23,20 +23,24 @@ def generate(draw: Draw, n: int, rng: np.random.Generator, chunks: int | None) -
         return draw_rows(np.arange(n))
     import dask.array as da
 
+    from xfda.chunked.boxes import boxes_meta
+    from xfda.chunked.graphs import unboxed
+
     examples = draw(np.random.default_rng(0), 0)
-    axes = [
-        {f"axis{output}_{axis}": size for axis, size in enumerate(example.shape[1:])}
-        for output, example in enumerate(examples)
-    ]
+    rows = da.arange(n, chunks=chunks)
+    drawn = da.blockwise(partial(_draw_chunk, draw_rows), "i", rows, "i", meta=boxes_meta(1))
     return tuple(
-        da.apply_gufunc(
-            draw_rows,
-            "()->" + ",".join(f"({','.join(names)})" for names in axes),
-            da.arange(n, chunks=chunks),
-            output_sizes={name: size for sizes in axes for name, size in sizes.items()},
-            meta=examples,
+        unboxed(
+            drawn, str(number), {"row": rows.chunks[0]}, dict(enumerate(each.shape[1:])), each.dtype
         )
+        for number, each in enumerate(examples)
     )
+
+
+def _draw_chunk(draw_rows: Callable[[np.ndarray], tuple[np.ndarray, ...]], rows: np.ndarray) -> Any:
+    from xfda.chunked.boxes import boxed
+
+    return boxed({str(number): each for number, each in enumerate(draw_rows(rows))}, 1)
 
 
 def _draw_rows(draw: Draw, entropy: list[int], rows: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -7,6 +7,7 @@ its constants is a single node that all tasks share.
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
@@ -64,7 +65,16 @@ def over_pieces(
         token="xfda",
         meta=boxes_meta(len(axis)),
     )
-    return boxes[(slice(None),) * len(dims) + (0,) * len(whole)] if whole else boxes
+    if not whole:
+        return boxes
+    squeezed = partial(_reboxed, len(dims))
+    return boxes.map_blocks(
+        squeezed, drop_axis=[axis[d] for d in whole], meta=boxes_meta(len(dims))
+    )
+
+
+def _reboxed(ndim: int, box: Array) -> Array:
+    return boxed(box.item(), ndim)
 
 
 def _merge_boxes(boxes: Array) -> Array:

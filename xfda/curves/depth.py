@@ -6,7 +6,7 @@ from typing import Literal
 
 import xarray as xr
 
-from xfda.chunked import Field, Output, sum_samples
+from xfda.chunked import Field, Output, apply_to_chunks, sum_samples
 from xfda.curves.collection import Collection
 from xfda.curves.operand import subject
 from xfda.inputs.arguments import gap_limit, one_of
@@ -73,11 +73,10 @@ def depth(
         partial(depth_sums, POINT_DEPTHS[method]),
         outputs,
     )
-    found = xr.apply_ufunc(
+    found = apply_to_chunks(
         partial(mean_depth, max_missing=max_missing),
         *(xr.Variable((*table.cells, *out.core), sums[name]) for name, out in outputs.items()),
-        dask="parallelized",
-        output_dtypes=[float],
+        dtype=float,
     )
     entry = Entry((), f"{method.replace('_', ' ')} depth of {subject(collection.item)}", "1")
     return collection.for_samples({"depth": entry}, {"depth": found.data})["depth"]

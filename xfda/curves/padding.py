@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.chunked import apply_to_chunks
 from xfda.inputs.validity import FLAG_ATTRS, is_flags
 
 _EXACT = 2**53
@@ -31,9 +32,7 @@ def ready_for_gaps(variable: xr.Variable, name: Hashable) -> tuple[xr.Variable, 
         return variable, np.array(variable.attrs["_FillValue"], variable.dtype)
     if _is_64_bit(variable) and variable.chunks is not None:
         check = partial(_refuse_inexact, name)
-        variable = xr.apply_ufunc(
-            check, variable, dask="parallelized", output_dtypes=[dtype], keep_attrs=True
-        )
+        variable = variable.copy(data=apply_to_chunks(check, variable, dtype=dtype).data)
     if dtype.kind in "biufc":
         return variable, np.array(np.nan, np.result_type(dtype, np.float32))
     if dtype.kind in "mM":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from xfda.chunked import refuse_expressions
 from xfda.curves.padding import ready_for_gaps
 from xfda.inputs.arrays import Named
 from xfda.inputs.validity import is_flags, is_packed, masked, without_range
@@ -126,6 +127,7 @@ def rechunk_along(variable: xr.Variable, dim: Hashable, length: int) -> xr.Varia
 
 
 def _gather(variable: xr.Variable, name: Hashable, dim: Hashable, layout: Layout) -> xr.Variable:
+    refuse_expressions("fold and from_ragged", variable)
     present = layout.source >= 0
     if not present.all():
         variable, missing = ready_for_gaps(variable, name)

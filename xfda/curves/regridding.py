@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xfda.chunked import apply_to_chunks
 from xfda.curves.padding import is_codes, ready_for_gaps
 from xfda.curves.rearranging import (
     bounds_of,
@@ -151,20 +152,13 @@ def _interpolate(
         interpolate = partial(interpolate_linear, grid=grid)
     else:
         interpolate = partial(interpolate_nearest, grid=grid, missing=missing)
-    result = xr.apply_ufunc(
+    result = apply_to_chunks(
         interpolate,
         points,
         rechunk_along(variable, dim, variable.sizes[dim]),
-        input_core_dims=[[dim], [dim]],
-        output_core_dims=[[new_dim]],
-        exclude_dims={dim},
-        dask="parallelized",
-        dask_gufunc_kwargs={
-            "output_sizes": {new_dim: len(grid)},
-            "meta": np.empty((0,), missing.dtype),
-            # Only the dims across curves can still differ in their chunks.
-            "allow_rechunk": True,
-        },
+        dtype=missing.dtype,
+        core_dims=[dim],
+        new_sizes={new_dim: len(grid)},
     )
     result.attrs = without_bounds(variable.attrs)
     return result.transpose(..., *(new_dim if old == dim else old for old in variable.dims))

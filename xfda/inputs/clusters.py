@@ -134,7 +134,7 @@ def places_of(
 
 def _on_samples(item: Named, sample_dims: Collection[Hashable]) -> xr.Variable:
     labels = item.array.variable
-    first = labels.isel({dim: 0 for dim in labels.dims if dim not in sample_dims})
+    first = labels.isel({dim: 0 for dim in labels.dims if dim not in sample_dims}).compute()
     if not first.dims or not (first.dims == labels.dims or first.broadcast_equals(labels)):
         raise ValueError(
             f"{item.name!r} labels groups of samples, so it must vary along {list(sample_dims)} "

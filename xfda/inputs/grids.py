@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
@@ -80,7 +80,14 @@ class Grid:
 
     def unsorted(self, values: Array, axis: int = -1) -> Array:
         """From the ascending order to the user's."""
-        return values if self.sorting is None else np.take(values, np.argsort(self.order), axis)
+        if self.sorting is None:
+            return values
+        take = partial(np.take, indices=np.argsort(self.order), axis=axis)
+        if isinstance(values, np.ndarray):
+            return take(values)
+        return values.rechunk({axis: -1}).map_blocks(
+            take, meta=np.empty((0,) * values.ndim, values.dtype)
+        )
 
     @cached_property
     def tolerance(self) -> float:

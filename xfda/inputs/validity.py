@@ -14,6 +14,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from xfda.chunked import apply_to_chunks, refuse_expressions
 from xfda.numerics.blocks import Array
 
 RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
@@ -39,8 +40,9 @@ def masked(variable: xr.Variable) -> xr.Variable:
     from_file = "dtype" in variable.encoding or is_packed(variable)
     data: Any = variable._data  # The public `data` would read a file whole.
     if variable.chunks is not None:
-        stale = False if from_file else _is_stale_lazily(valid, variable)
-        data = variable.where(~valid.excludes(variable) | stale).data
+        stale = xr.Variable((), False) if from_file else _is_stale_lazily(valid, variable)
+        dtype = np.result_type(variable.dtype, np.nan)
+        data = apply_to_chunks(partial(_masked_unless, valid), variable, stale, dtype=dtype).data
     elif isinstance(data, np.ndarray):
         outside = valid.excludes(data)
         if outside.any() and not valid.is_stale(_thinned(variable).values, from_file):
@@ -143,15 +145,15 @@ def _is_stale_lazily(valid: _Range, variable: xr.Variable) -> xr.Variable:
         if len(sizes) > 3:
             kept[dim] = np.flatnonzero(np.isin(chunk, [0, len(sizes) // 2, len(sizes) - 1]))
     for dim, positions in kept.items():
+        refuse_expressions("checking a valid_range on data that is not from a file", variable)
         variable = variable.isel({dim: positions})
     sample = _thinned(variable).chunk(-1)
-    return xr.apply_ufunc(
-        partial(_Range.is_stale, valid),
-        sample,
-        input_core_dims=[sample.dims],
-        dask="parallelized",
-        output_dtypes=[bool],
-    )
+    is_stale = partial(_Range.is_stale, valid)
+    return apply_to_chunks(is_stale, sample, dtype=bool, core_dims=sample.dims)
+
+
+def _masked_unless(valid: _Range, values: Array, stale: Array) -> Array:
+    return np.where(valid.excludes(values) & ~stale, np.nan, values)
 
 
 class _MaskedOnRead(BackendArray):

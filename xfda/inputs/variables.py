@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xfda.chunked import Field
+from xfda.chunked import Field, apply_to_chunks
 from xfda.chunked.lagging import Windows, windowed
 from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.grids import Grid, check_units
@@ -74,11 +74,10 @@ class Variable:
         if self.levels is not None:
             self._check_positions(item)
             unseen = UNSEEN if self.labels else None if strict else MISSING
-            codes = xr.apply_ufunc(
+            codes = apply_to_chunks(
                 _Coder(self.name, self.levels, unseen),
                 xr.Variable(item.dims, item.array.data if item.array.chunks else _labels_of(item)),
-                dask="parallelized",
-                output_dtypes=[np.intp],
+                dtype=np.intp,
             )
             return Field(role, codes, (), level_codes)
         if self.clock is not None:
@@ -139,13 +138,13 @@ class Variable:
                 f"{self.name!r} held {held} in the fit, but holds {values.dtype} here."
             )
         if self.clock is None:
-            return values.values.astype(float)
+            return values.compute().values.astype(float)
         return self.clock.count(values.to_base_variable().compute(), self.name)
 
 
 def levels_among(item: Named, used: xr.Variable | None) -> list[str]:
     """The levels that the `used` samples have."""
-    variable = xr.Variable(item.dims, item.array.values)
+    variable = xr.Variable(item.dims, item.array.variable.compute().values)
     values = variable.values.ravel()
     if used is not None:
         used = used.any([dim for dim in used.dims if dim not in variable.dims])

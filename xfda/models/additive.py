@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Table, solve_cells
+from xfda.chunked import Table, apply_to_chunks, solve_cells
 from xfda.inputs.arguments import Cluster, extra_inputs, one_of, penalty, share
 from xfda.inputs.arrays import Named, Source, Sources, for_each, named, with_distinct_names
 from xfda.inputs.curves import PerCurve, curves_with_grids
@@ -384,17 +384,14 @@ def _without_crossing(found: xr.Dataset, *, descending: bool) -> xr.Dataset:
     if "quantile" not in found.dims:
         return found
     rank = found["quantile"].values.argsort().argsort()
-    ordered = xr.apply_ufunc(
-        partial(_sorted, rank.max() - rank if descending else rank),
-        found,
-        input_core_dims=[["quantile"]],
-        output_core_dims=[["quantile"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-        keep_attrs=True,
-    )
-    return ordered.transpose(*found.dims)
+    sort = partial(_sorted, rank.max() - rank if descending else rank)
+
+    def ordered(variable: xr.Variable) -> xr.Variable:
+        sizes = {"quantile": len(rank)}
+        new = apply_to_chunks(sort, variable, dtype=float, core_dims=list(sizes), new_sizes=sizes)
+        return new.transpose(*variable.dims)
+
+    return found.copy(data={name: ordered(each.variable).data for name, each in found.items()})
 
 
 def _sorted(rank: Array, values: Array) -> Array:

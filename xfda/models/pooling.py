@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Field, Table, reduce_cells, solve_cells
+from xfda.chunked import Field, Table, reduce_cells, refuse_expressions, solve_cells
 from xfda.inputs.clusters import cluster_fields
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame
@@ -64,6 +64,7 @@ def prepared(frame: Frame, model: PooledModel, *, ranges: bool) -> tuple[Frame, 
 def solve_pools(table: Table, model: PooledModel, lazy: bool) -> dict[str, Any]:
     """As `solve_cells`. What a pool shares is computed at once, even if its cells are `lazy`."""
     found = [_solve_pool(each, model, lazy) for each in _pools(table, model)]
+    refuse_expressions("pool= with compute=False", xr.DataArray(found[0]["status"]))
     apart = _apart(table, model)
     dims = [*apart, *(dim for dim in table.cells if dim in model.pool)]
     arrays = {}
