@@ -50,6 +50,15 @@ def test_the_test_of_a_factor_has_its_size_and_some_power(name):
     assert (p_values("plfm", LAYOUTS[name], 2.5, 20) < 0.05).mean() > 0.8
 
 
+@pytest.mark.parametrize("options", [{"intercept": False}, {"by": "group"}])
+def test_a_factor_that_a_curve_can_mimic_has_the_wald_test(options):
+    fit = additive(curves(60, 7), covariates="group", se="model", **options)
+    own = [label for label in fit.term.values if label.startswith("group")]
+    coef, covariance = fit.coef.sel(term=own).values, fit.coef_cov.sel(term=own, term_2=own)
+    wald = coef @ np.linalg.solve(covariance, coef) / len(own)
+    assert_allclose(fit.term_f.sel(model_term="group"), wald, 1e-4)
+
+
 def test_each_curves_edf_is_its_part_of_the_hat_matrix():
     data = curves(50, 6)
     fit = data.fda.plfm("y", ["x", "u"], lam=1e-11, se="model")

@@ -77,7 +77,8 @@ def whole_lags(span: Span, grid: Grid, response: Grid, *, joined: bool) -> Array
         return None
     found = origin + step * np.array([first, last])
     # An end that differs only by rounding keeps the number that it was given.
-    return np.linspace(*np.where(abs(found - span) < 1e-6 * step, span, found), last - first + 1)
+    ends = np.where(abs(found - span) < 1e-6 * step, span, found)
+    return np.linspace(ends[0], ends[1], last - first + 1)
 
 
 def _step(grid: Grid) -> float | None:

@@ -1,5 +1,7 @@
 """The summary of any regression."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -91,7 +93,7 @@ def _terms(model: Regression) -> xr.Dataset | None:
         (_TERM_COLUMNS[name], i): a[:, i] for name, a in stored.items() for i in range(a.shape[1])
     }
     lines = lines_of(design)
-    record = model.record("predict", "interval", "report") if lines else None
+    record: Any = model.record("predict", "interval", "report") if lines else None
     for number, term in lines.items():
         places = [number]
         if by := term.by:

@@ -6,10 +6,12 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.coefficients import Whitening
+from xfda.numerics.engine.coefficients import Whitening, on_raw_columns
 from xfda.numerics.engine.design import width
 from xfda.numerics.engine.model import labelled
 from xfda.numerics.engine.newton import Estimate
+from xfda.numerics.engine.solver import Solution
+from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.term_tests import Test, factor_test
 
 
@@ -26,13 +28,23 @@ def tests_of(
     training, tests = fit.training, dict(functions)
     assert training.coefficients is not None
     coef = np.matvec(reported, training.coefficients)
-    whitened = reported @ Whitening.of(fit.plausible).basis
+    unscaled = _unscaled(fit.plausible).between(reported, training.design.prior)
     for number, own in labelled(training.design).items():
-        unscaled = whitened[:, own] @ whitened[:, own].mT
         # The model's own errors give all coefficients the same degrees of freedom.
         dfs = (fit.df_residual, coef_df[:, own]) if robust else (coef_df[:, own.start], None)
-        tests[number] = factor_test(coef[:, own], covariance[:, own, own], unscaled, *dfs)
+        tests[number] = factor_test(
+            coef[:, own], covariance[:, own, own], unscaled[:, own, own], *dfs
+        )
     return Test.stack([tests[number] for number in sorted(tests)])
+
+
+def _unscaled(solution: Solution) -> Covariance:
+    """The model's own covariance for a dispersion of 1, with what only the prior limits."""
+    whitening, problem = Whitening.of(solution), solution.spectrum.problem
+    loadings = on_raw_columns(problem, problem.loadings[..., :-1])
+    # In these coordinates the covariance is 1, and the prior's is 1 / shrinkage.
+    excess = 1 - ratio(1, whitening.shrinkage)
+    return Covariance(whitening.basis, excess, solution.weights, loadings)
 
 
 def edf_of(fit: Estimate, borrowed: Array | float = 0.0) -> Array:

@@ -148,6 +148,8 @@ def factor_test(
 
 
 def _whitened(estimates: Array, covariance: Array, unscaled: Array) -> tuple[Array, Array]:
+    if estimates.shape[-1] == 1:  # One coefficient is its own direction.
+        return estimates, covariance
     values, vectors = np.linalg.eigh(unscaled)
     whitener = vectors * ratio(1, np.sqrt(np.maximum(values, 0)))[..., None, :]
     return np.vecmat(estimates, whitener), whitener.mT @ covariance @ whitener
