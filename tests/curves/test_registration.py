@@ -181,3 +181,29 @@ def test_a_registered_derivative_is_still_called_one():
     found = register(smooth(shifted(bump), "t", derivative=1), "t")
     assert found.aligned.long_name == "aligned first derivative of x along t"
     assert found.template.long_name == "template for first derivative of x along t"
+
+
+@pytest.mark.parametrize("period", [None, 1.05])
+@pytest.mark.parametrize("hold_ends", [False, True])
+def test_curves_on_an_even_grid_are_read_as_np_interp_reads_them(period, hold_ends):
+    t = np.linspace(0, 1, 21)
+    x = xr.DataArray(np.random.default_rng(0).normal(size=(30, 21)), {"t": t}, ("sample", "t"))
+    found = register(x, "t", period=period, hold_ends=hold_ends)
+    ends = {} if hold_ends else {"left": np.nan, "right": np.nan}
+    for curve, warp, aligned in zip(x.values, found.warp.values, found.aligned.values, strict=True):
+        assert_allclose(
+            aligned, np.interp(warp.round(12), t, curve, period=period, **ends), atol=1e-9
+        )
+
+
+def test_many_curves_are_aligned_as_well_as_few():
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 30)
+    late = rng.normal(0, 0.05, (2, 24_000, 1))
+    x = xr.DataArray(np.exp(-(((t - 0.5 - late) / 0.15) ** 2)), {"t": t}, ("cell", "sample", "t"))
+    x[0, 500:] = x[1, 18_000:] = np.nan
+    found = register(x, "t", sample_dims="sample").offset
+    assert found.count("sample").values.tolist() == [500, 18_000]
+    assert ((found - late[..., 0]).std("sample") < 3e-4).all()
+    assert_allclose(
+        register(x.chunk(sample=7000), "t", sample_dims="sample").offset, found, atol=1e-8
+    )

@@ -4,6 +4,7 @@ The template is moved rather than the curves, so that trying every shift on ever
 matrix product, and the best of all shifts is found, not merely the nearest good one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
-from xfda.numerics.curves.warping import Reading, bridged, completed, warped
-from xfda.numerics.screening.extent import without_wild
+from xfda.numerics.curves.subsample import Subsample
+from xfda.numerics.curves.warping import Reading, bridged, completed, shifted
+from xfda.numerics.screening.extent import Extent, without_wild
 from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.screening.samples import GapRule, measure_curves
 from xfda.numerics.search import vertex
@@ -20,6 +22,10 @@ from xfda.numerics.search import vertex
 TOLERANCE, MAX_PASSES = 1e-3, 20
 """The template has settled once no point of it moves by this share of its range, too little to
 see. Shifts can hop between equally good minima for ever, so the passes are also limited."""
+
+REHEARSAL_CURVES, REHEARSAL_PASSES, LAST_PASSES = 4096, 40, 3
+"""A cell with over four times as many curves finds its template on a subsample, where passes are
+cheap. The last passes, over all its curves, then remove the subsample's noise."""
 
 _TRIALS_EACH_WAY = (32, 256)
 """Trial shifts are half a mean grid step apart, so as to step over no feature of a curve. The
@@ -53,34 +59,45 @@ class ShiftSearch:
             known = ~np.isnan(templates[cell])
             weights = overlap if known.all() else overlap * reading(known.astype(float))
             centre = template.mean()
-            errors = self._errors(values[cell] - centre, reading(template - centre), weights)
-            found = vertex(np.broadcast_to(self.trials, errors.shape), np.nan_to_num(errors, nan=1))
-            shifts[cell] = np.where(np.isnan(errors).all(-1), np.nan, found)
+            moved = reading(template - centre)
+            errors, informed = self._errors(values[cell] - centre, moved, weights)
+            found = vertex(np.broadcast_to(self.trials, errors.shape), errors)
+            is_flat = np.ptp(template) <= 1e-14 * abs(centre)  # But for rounding.
+            shifts[cell] = np.where(informed, 0 if is_flat else found, np.nan)
         return np.clip(shifts, -self.limit, self.limit)
 
-    def _errors(self, values: Array, moved: Array, weights: Array) -> Array:
-        """(samples, trials) mean squares, scaled to be at most about 1; NaN without overlap."""
-        seen = np.ones((1, values.shape[-1]))
-        if has_gaps(values):
-            seen, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
-        squares = values**2 @ weights.T + seen @ (weights * moved**2).T
-        errors = ratio(squares - values @ (2 * weights * moved).T, seen @ weights.T, np.nan)
-        size = 2 * (np.abs(values).max(-1, keepdims=True) ** 2 + np.abs(moved).max() ** 2)
+    def _errors(self, values: Array, moved: Array, weights: Array) -> tuple[Array, Array]:
+        """(samples, trials) mean squares, and which samples overlap the template at some trial."""
+        total = weights.sum(-1, keepdims=True)
         # Among shifts that fit equally well but for rounding, as for a flat curve, take the least.
-        return errors / np.where(size > 0, size, 1) + 1e-10 * np.abs(self.trials)
+        tie = 1e-10 * np.abs(self.trials)[:, None]
+        if not has_gaps(values) and total.all():
+            # All curves have the same weights, so that everything folds into two products.
+            weights = weights / total
+            errors = values**2 @ (weights + tie * self.rule.domain.weights).T
+            errors -= values @ (2 * weights * moved).T
+            errors += np.vecdot(weights, moved**2) + tie[:, 0] * np.max(moved**2)
+            return errors, np.ones(len(values), bool)
+        seen, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
+        squared = values**2
+        squares = squared @ weights.T + seen @ (weights * moved**2).T
+        errors = ratio(squares - values @ (2 * weights * moved).T, seen @ weights.T, np.nan)
+        size = (squared @ self.rule.domain.weights + np.max(moved**2))[:, None]
+        no_overlap = np.isnan(errors)
+        worst = 2 * (squared.max(-1, keepdims=True) + np.max(moved**2))
+        return np.where(no_overlap, worst, errors + size * tie.T), np.asarray(~no_overlap.all(-1))
 
     def align(self, values: Array, mean_curve: Array, template: Array, *, hold: bool) -> Arrays:
-        """The curves on the template, with their "offset" and "warp"."""
+        """The curves on the template, with their "offset"."""
         filled, usable = completed(values, mean_curve, self.rule)
         shifts = np.where(usable, self.best_shifts(values, template), np.nan)
-        warps = self.rule.domain.points + shifts[..., None]
-        found = warped(filled, warps, ~np.isnan(shifts), self.rule.domain, hold=hold)
-        return found | {"offset": shifts}
+        return {"aligned": shifted(filled, shifts, self.rule.domain, hold=hold), "offset": shifts}
 
 
 def align_by_shifts(search: ShiftSearch, hold: bool, block: Block) -> Arrays:
     state = block.state
-    return search.align(block.curves[0], state["mean_curve"], state["template"], hold=hold)
+    found = search.align(block.curves[0], state["mean_curve"], state["template"], hold=hold)
+    return found | {"warp": search.rule.domain.points + found["offset"][..., None]}
 
 
 @dataclass(frozen=True)
@@ -94,26 +111,59 @@ class Procrustes:
         return {"mean_curve": nothing, "template": nothing}
 
     def __call__(self, samples: Samples) -> Arrays:
-        domain = self.search.rule.domain
         measured = measure_curves(samples, [self.search.rule])
         n_curves, (extent,) = measured.count, measured.extents
-        templates = extent.mean_curve.copy()
-        moving = np.flatnonzero(n_curves)
-        for _ in range(MAX_PASSES):
-            if not moving.size:
+        templates, passes = extent.mean_curve.copy(), np.where(n_curves > 0, MAX_PASSES, 0)
+
+        def over_all(cells: Array, before: Array) -> _AlignedSums:
+            statistic = partial(_block_sums, self.search, _limits(extent, cells), before)
+            return SomeCells(samples, cells).reduce(statistic)
+
+        if (large := np.flatnonzero(n_curves > 4 * REHEARSAL_CURVES)).size:
+            draw = partial(_subsamples, self.search.rule, extent.mean_curve[large])
+            drawn = SomeCells(samples, large).reduce(draw).each
+            few = np.stack([each.curves for each in drawn])
+
+            def over_few(cells: Array, before: Array) -> _AlignedSums:
+                values = few[np.searchsorted(large, cells)]
+                return _aligned_sums(self.search, _limits(extent, cells), before, values)
+
+            rehearsals = np.where(n_curves > 4 * REHEARSAL_CURVES, REHEARSAL_PASSES, 0)
+            templates = self._refined(templates, rehearsals, over_few)
+            passes[large] = LAST_PASSES
+        templates = self._refined(templates, passes, over_all)
+        return {"mean_curve": extent.mean_curve, "template": templates}
+
+    def _refined(
+        self, templates: Array, passes: Array, summed: Callable[[Array, Array], "_AlignedSums"]
+    ) -> Array:
+        """The templates once settled, or after each cell's `passes`."""
+        domain, templates, unsettled = self.search.rule.domain, templates.copy(), passes > 0
+        for done in range(passes.max(initial=0)):
+            if not (moving := np.flatnonzero(unsettled & (passes > done))).size:
                 break
             before = templates[moving]
-            statistic = partial(
-                _aligned_sums, self.search, extent.mean_curve[moving], extent.fences[moving], before
-            )
-            sums = SomeCells(samples, moving).reduce(statistic)
+            sums = summed(moving, before)
             # Any common shift fits as well, so the template is put where the shifts average zero.
             centred = Reading(domain, domain.points - ratio(sums.shifts, sums.n_shifts)[:, None])
             after = centred(bridged(ratio(sums.values, sums.n_values, np.nan), domain))
             templates[moving] = np.where(np.isnan(before), np.nan, after)
             change = np.fmax.reduce(np.abs(after - before), axis=-1)
-            moving = moving[change > TOLERANCE * np.ptp(after, axis=-1)]
-        return {"mean_curve": extent.mean_curve, "template": templates}
+            unsettled[moving] = change > TOLERANCE * np.ptp(after, axis=-1)
+        return templates
+
+
+@dataclass(frozen=True)
+class _Subsamples(Totals):
+    each: tuple[Subsample, ...]
+
+
+def _subsamples(rule: GapRule, mean_curve: Array, block: Block) -> _Subsamples:
+    (curves,) = block.curves
+    cells = zip(curves, completed(curves, mean_curve, rule)[1], strict=True)
+    return _Subsamples(
+        tuple(Subsample.of(each[usable], REHEARSAL_CURVES) for each, usable in cells)
+    )
 
 
 @dataclass(frozen=True)
@@ -124,10 +174,23 @@ class _AlignedSums(Totals):
     n_shifts: Array
 
 
-def _aligned_sums(
-    search: ShiftSearch, mean_curve: Array, fences: Array, template: Array, block: Block
+def _limits(extent: Extent, cells: Array) -> tuple[Array, Array]:
+    return extent.mean_curve[cells], extent.fences[cells]
+
+
+def _block_sums(
+    search: ShiftSearch, limits: tuple[Array, Array], template: Array, block: Block
 ) -> _AlignedSums:
-    found = search.align(without_wild(block.curves[0], fences), mean_curve, template, hold=False)
+    return _aligned_sums(search, limits, template, block.curves[0])
+
+
+def _aligned_sums(
+    search: ShiftSearch, limits: tuple[Array, Array], template: Array, curves: Array
+) -> _AlignedSums:
+    mean_curve, fences = limits
+    found = search.align(without_wild(curves, fences), mean_curve, template, hold=False)
     values, shifts = found["aligned"], found["offset"]
-    n_values, n_shifts = (~np.isnan(values)).sum(1), (~np.isnan(shifts)).sum(1)
-    return _AlignedSums(np.nansum(values, 1), n_values, np.nansum(shifts, 1), n_shifts)
+    missing = np.isnan(values)
+    values[missing] = 0
+    n_values, n_shifts = values.shape[1] - missing.sum(1), (~np.isnan(shifts)).sum(1)
+    return _AlignedSums(values.sum(1), n_values, np.nansum(shifts, 1), n_shifts)

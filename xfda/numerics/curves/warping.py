@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Samples
@@ -63,6 +64,31 @@ def warped(values: Array, warps: Array, usable: Array, domain: Domain, *, hold: 
         aligned[reading.inside() < 1 - _ROUNDING] = np.nan
     aligned[~usable] = np.nan
     return {"aligned": aligned, "warp": np.where(usable[..., None], warps, np.nan)}
+
+
+def shifted(values: Array, shifts: Array, domain: Domain, *, hold: bool) -> Array:
+    """x(t + δ) for (cells, samples) shifts δ; NaN for a curve whose shift is."""
+    size, usable = len(domain.points), ~np.isnan(shifts)
+    intervals = size if domain.periodic else size - 1
+    if np.abs(domain.points * intervals - np.arange(size)).max() > _ROUNDING:
+        warps = domain.points + shifts[..., None]
+        return warped(values, warps, usable, domain, hold=hold)["aligned"]
+    # On an even grid all points of a curve move alike, so it is read as one window, with no search.
+    steps = np.where(usable, shifts, 0).ravel() * intervals
+    left = np.floor(steps + _ROUNDING).astype(int)
+    margin = np.abs(left).max(initial=0) + 1
+    rows, widths = values.reshape(-1, size), ((0, 0), (margin, margin))
+    if domain.periodic or hold:
+        padded = np.pad(rows, widths, "wrap" if domain.periodic else "edge")
+    else:
+        padded = np.pad(rows, widths, constant_values=np.nan)
+    window = sliding_window_view(padded, size + 1, axis=-1)[np.arange(len(rows)), left + margin]
+    aligned = np.diff(window)
+    aligned *= (steps - left)[:, None]
+    aligned[steps - left <= _ROUNDING] = 0
+    aligned += window[:, :-1]
+    aligned[~usable.ravel()] = np.nan
+    return aligned.reshape(values.shape)
 
 
 @dataclass(frozen=True)
