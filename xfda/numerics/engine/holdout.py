@@ -113,9 +113,12 @@ class Holdout:
         # What lies below is rounding, or has a leverage under 1e-7.
         floor = 1e-15 * values[:, :1] if least is None else 1e-7 * least[:, None]
         count = int((values > floor).sum(-1).max())
-        fixed = on_raw_columns(
-            problem, np.concatenate([problem.loadings[..., -1:], problem.whitener], 2)
-        )
+        # Covariates keep their fit to all folds, as fixed effects do. A spline of time would
+        # otherwise have to bridge each run of dates, and its errors would pass for correlation.
+        refitted = problem.whitener
+        if self.rows.shape[2] > 1:
+            refitted = refitted[..., : refitted.shape[2] - problem.centre.shape[1]]
+        fixed = on_raw_columns(problem, np.concatenate([problem.loadings[..., -1:], refitted], 2))
         columns = lifted(problem, spectrum.directions(count) * (values > floor)[:, None, :count])
         columns = np.concatenate([np.zeros((*columns.shape[:2], fixed.shape[2])), columns], axis=2)
         columns[:, : fixed.shape[1], : fixed.shape[2]] = fixed
