@@ -5,6 +5,8 @@ import pytest
 import xarray as xr
 from hypothesis import settings
 
+import xfda  # noqa: F401 (it adds the accessors)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10, database=None)
 settings.load_profile("seeded")
 

@@ -39,7 +39,7 @@ def j_shape(x, lag):
 
 def ridge(x, lag):
     """Cold acts about a week later, and at no other time."""
-    return 0.004 * np.logaddexp(0, (10 - x) / 1.5) * 1.5 * np.exp(-0.5 * ((lag - 7) / 1.2) ** 2)
+    return 0.004 * np.log1p(np.exp((10 - x) / 1.5)) * 1.5 * np.exp(-0.5 * ((lag - 7) / 1.2) ** 2)
 
 
 SURFACES = {"plane": plane, "J-shape": j_shape, "narrow ridge": ridge}
@@ -70,7 +70,11 @@ def true_curve(surface):
 
 def lag_fit(data, last=LAST, **options):
     return data.fda.plafm(
-        "deaths", "temperature", lags=(0, last), family="poisson", **{"sample_dims": "time"} | options
+        "deaths",
+        "temperature",
+        lags=(0, last),
+        family="poisson",
+        **{"sample_dims": "time"} | options,
     )
 
 
@@ -114,9 +118,21 @@ def surfaces(quick):
         covered = covers(curve.drop_sel(value=REFERENCE), truth.drop_sel(value=REFERENCE))
         share = covers(fit.fda.attributable(data, reference=REFERENCE), data.fraction)
         label = name + ", with epidemics" * epidemics
-        return [label, f"{rms(error):.4f}", theirs, f"{percent(covered):.1f}%", f"{percent(share):.0f}%"]
+        return [
+            label,
+            f"{rms(error):.4f}",
+            theirs,
+            f"{percent(covered):.1f}%",
+            f"{percent(share):.0f}%",
+        ]
 
-    header = ["Surface", "Error", "Penalised dlnm's", "`cumulative` covers", "`attributable` covers"]
+    header = [
+        "Surface",
+        "Error",
+        "Penalised dlnm's",
+        "`cumulative` covers",
+        "`attributable` covers",
+    ]
     return print_table(header, (row(*each) for each in settings[: 1 if quick else None]))
 
 
@@ -126,12 +142,17 @@ def warming(quick):
     for rng in generators(2 if quick else 100):
         crops = designs.crop_panel(rng, **sizes)
         dims = ["county", "year"]
-        fit = crops.fda.plafm("y_heat", "temperature", sample_dims=dims, covariates=list(map(Fixed, dims)))
+        fit = crops.fda.plafm(
+            "y_heat", "temperature", sample_dims=dims, covariates=list(map(Fixed, dims))
+        )
         warmer = crops.assign(temperature=crops.temperature + 2)
         found.append(fit.fda.contrast(warmer, crops, over=dims).assign(truth=crops.warming))
     found = xr.concat(found, "replicate")
     error = found.difference - found.truth
-    row = [f"{each:.4f}" for each in (found.truth.mean(), error.mean(), rms(error), rms(found.difference_se))]
+    row = [
+        f"{each:.4f}"
+        for each in (found.truth.mean(), error.mean(), rms(error), rms(found.difference_se))
+    ]
     header = ["True change", "Bias", "Error", "Standard error", "`contrast` covers"]
     return print_table(header, [[*row, f"{percent(covers(found, found.truth)):.0f}%"]])
 
@@ -179,9 +200,13 @@ def london(quick):
     for name, script in models.items() if r.available("dlnm", "mgcv") and not quick else ():
         found = r.run_r(_PENALISED + _TIMED + script, **given, df=df, at=values)
         taken = float(found["seconds"])
-        rows.append([name, *(_their_risk(found, i) for i in (0, 1)), shown(taken), times(taken / own)])
+        rows.append(
+            [name, *(_their_risk(found, i) for i in (0, 1)), shown(taken), times(taken / own)]
+        )
     print_table(["Fit", "Risk at 0.4 °C", "Risk at 23.7 °C", "Time", "Over xfda's"], rows)
-    shares = (100 * fit.fda.attributable(data, reference=20, values=v) for v in (None, "below", "above"))
+    shares = (
+        100 * fit.fda.attributable(data, reference=20, values=v) for v in (None, "below", "above")
+    )
     row = [f"{s.fraction:.2f}% ({s.lower:.2f} to {s.upper:.2f})" for s in shares]
     return print_table(["Deaths attributable", "To cold", "To heat"], [row])
 

@@ -29,6 +29,9 @@ VALUE_SCALES = (0.2, 0.6, 3.0)
 """In half-widths of the bulk of the values."""
 DEGREE = 11
 """Polynomials up to this degree hold 97% of the variance of the finest value scale."""
+LAG_DEGREE = 15
+"""A long series shows more of the shape, such as the bend at the bottom of a J. One prior for all
+shapes then beats three, as there are fewer weights for chance to mislead."""
 LADDER_TOLERANCE = 1e-2
 """A tuned kernel is no one's exact formula, so its basis can stop long before `EXACT`."""
 
@@ -195,7 +198,7 @@ def _built(
         if first_lag is None:
             return grid_basis(own, ladder, LADDER_TOLERANCE)
         lags = first_lag + np.round(own.points * (len(domain.points) - 1), 6)
-        return lag_basis(lags, ladder[:-1], LADDER_TOLERANCE)
+        return lag_basis(lags, ladder, LADDER_TOLERANCE)
 
     parts = []
     if not isinstance(kernel, Gaussian):
@@ -207,6 +210,9 @@ def _built(
         bumps, grid = Bumps.covering(-half, half), on_grid(GAUSSIAN_GRID_SCALES)
         check_rank(bumps.size * grid.rank, kernel, name, value_range)
         parts.append(Part(bumps, grid, np.eye(bumps.size)[None]))
+    elif kernel is None and first_lag is not None:
+        polynomials, grid = Chebyshev(int(centred), LAG_DEGREE), on_grid(GAUSSIAN_GRID_SCALES[:1])
+        parts.append(Part(polynomials, grid, polynomials.spline_prior()[None]))
     elif not isinstance(kernel, Linear):
         # With an intercept, the constant polynomial adds nothing.
         polynomials = Chebyshev(int(centred), DEGREE)

@@ -27,6 +27,6 @@ def lag_basis(lags: Array, scales: Sequence[float], tolerance: float) -> GridBas
     roots += [root(lags, scale) for scale in scales]
     sized = np.hstack([each / np.linalg.norm(each, 2) for each in roots])
     vectors, values, _ = np.linalg.svd(sized, full_matrices=False)
-    functions = vectors[:, values**2 > tolerance] * np.sqrt(len(lags))
+    functions = vectors[:, values**2 > 3 * tolerance] * np.sqrt(len(lags))
     halves = [functions.T @ each / len(lags) for each in roots]
     return GridBasis(functions, np.stack([half @ half.T for half in halves]))

@@ -67,6 +67,16 @@ class Chebyshev:
         kernels = np.exp(-0.5 * ((nodes[:, None] - nodes) / np.reshape(scales, (-1, 1, 1))) ** 2)
         return project[self.first :] @ kernels @ project[self.first :].T
 
+    def spline_prior(self) -> Array:
+        """The covariance under the cubic spline's penalty ∫ f″², of f less its best line."""
+        nodes, weights = np.polynomial.legendre.leggauss(self.last + 1)
+        values, every = chebyshev.chebvander(nodes, self.last), np.eye(self.last + 1)
+        bends = chebyshev.chebval(nodes, chebyshev.chebder(every[:, 2:], 2))
+        products = values.T @ (values * weights[:, None])
+        curved = np.vstack([-np.linalg.solve(products[:2, :2], products[:2, 2:]), every[2:, 2:]])
+        prior = curved @ np.linalg.solve(bends * weights @ bends.T, curved.T)
+        return prior[self.first :, self.first :] / np.trace(prior)
+
     def line(self) -> Array:
         return np.eye(self.size)[1 - self.first]
 

@@ -17,20 +17,15 @@ from xfda.numerics.arrays import cross_products, ratio, squared_norm, transforme
 from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
 from xfda.numerics.inference.dependence import Dependence
-
-SATURATED = 1 - 1e-6
-"""From this leverage up a residual is rounding error, and the direction is fitted exactly."""
+from xfda.numerics.inference.leverage import SATURATED, Leverages
 
 NEARLY_SATURATED = 0.9
-"""The same beside absorbed effects that span the clusters. Leverage is then only approximate, and
-correcting for a value near 1 would blow up its error."""
+"""In place of `SATURATED`, beside absorbed effects that span the clusters. Leverage is then only
+approximate, and correcting for a value near 1 would blow up its error."""
 
 LEVERAGE_VALUES = 2**22
 """The most entries in all the clusters' leverage matrices together (34 MB). Columns that do not
 fit get the mean correction, which is slight with that many clusters."""
-
-SERIES_NORM = 0.6
-"""Below this norm of B, a power series reaches eight digits sooner than an eigendecomposition."""
 
 KEPT_VALUES = 2**27
 """The most scores that a cell may keep for its places: 1 GB, as for a cell that one task holds."""
@@ -160,6 +155,8 @@ class Scoring:
         False forbids that: an estimate must not depend on the order of the samples.
     keep
         Whether to keep each cluster's scores, for errors that pair it with its neighbours.
+    local
+        (..., n_fitted): the share of each column that belongs to smooth terms, if there are any.
     """
 
     scores: Callable[[Block], Scores]
@@ -169,6 +166,7 @@ class Scoring:
     subsample: bool = True
     keep: bool = False
     saturated: float = SATURATED
+    local: Array | None = None
 
     def sums(self, dependence: Dependence, block: Block) -> Meats:
         scores = self.scores(block)
@@ -259,12 +257,11 @@ class Scoring:
             shares = transformed(products, pairs)
         products = products.reshape(*products.shape[:-1], width, width)
         leverage, rest = products[..., :size, :size], scores[..., size:]
-        corrected, factor, projectors = _corrected(
-            leverage, scores[..., :size], bool(others) or not whole, self.saturated
-        )
+        leverages = Leverages.of(leverage, self.saturated)
+        corrected, unseen = leverages.corrected(scores[..., :size]), leverages.unseen()
+        factor = leverages.mean_correction() if others or not whole else np.ones(())
         if spare and whole:
-            # Leaving a cluster out moves the fit by (I − B)⁻¹ s, and its residuals with it.
-            move = _corrected(leverage, corrected, False, self.saturated)[0]
+            move = leverages.moves(scores[..., :size], self.local)
             rest = rest + np.matvec(products[..., size:, :size], move)
         elif spare:
             rest = rest * factor
@@ -290,14 +287,17 @@ class Scoring:
             expected_totals=expected.sum(-1),
             totals_df=ratio(expected, share).sum(-1),
         )
-        if projectors is None:
+        if unseen is None:
             return meat
         # A direction that spans m samples has 1 − 1/m of their cluster's design effect.
-        along = np.matvec(projectors, rows) * np.sqrt(ratio(weight, share[..., None]))
+        along = np.matvec(unseen, np.vecmat(rows, unseen)) * np.sqrt(
+            ratio(weight, share[..., None])
+        )
         spanned = squared_norm(along)[..., None]
         along *= np.sqrt(ratio(np.maximum(spanned - 1, 0), spanned**2))
         padding = [(0, 0)] * (along.ndim - 2) + [(0, spare)] * 2
-        unseen, shared = (np.pad(m, padding) for m in (projectors.sum(-3), along.mT @ along))
+        flat = unseen.mT.reshape(*unseen.shape[:-3], -1, size)
+        unseen, shared = (np.pad(each.mT @ each, padding) for each in (flat, along))
         return replace(meat, unseen=unseen, unseen_shared=shared)
 
 
@@ -323,33 +323,3 @@ def _taken(values: Array, samples: Array) -> Array:
 def _powers(shares: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     weighted = shares if np.ndim(weights) == 0 else shares * weights
     return np.einsum("...ni->...i", weighted), np.einsum("...ni,...ni->...i", weighted, shares)
-
-
-def _corrected(
-    leverage: Array, scores: Array, with_mean: bool, saturated: float
-) -> tuple[Array, Array, Array | None]:
-    """(I − B)^(−1/2) s; on request that factor at B's mean eigenvalue; any projectors on B = 1."""
-    squares = np.einsum("...ij,...ij->...", leverage, leverage)
-    trace, large = np.einsum("...ii->...", leverage).copy(), squares > SERIES_NORM**2
-    largest = math.sqrt((squares[~large] if large.any() else squares).max(initial=1e-30))
-    small = leverage * ~large[..., None, None] if large.any() else leverage
-    corrected = term = scores
-    for power in range(1, math.ceil(math.log(1e-8) / math.log(largest))):
-        term = np.einsum("...ij,...j->...i", small, term)
-        term *= 1 - 0.5 / power
-        corrected = np.add(corrected, term, out=None if power == 1 else corrected)
-    projectors = None
-    if large.any():
-        values, vectors = np.linalg.eigh(leverage[large])
-        seen = values < saturated
-        roots = np.zeros(leverage.shape)
-        roots[large] = (vectors * ratio(seen, np.sqrt(np.abs(1 - values)))[:, None]) @ vectors.mT
-        corrected = np.where(large[..., None], np.matvec(roots, scores), corrected)
-        squares[large], trace[large] = squared_norm(values * seen), np.vecdot(values, seen)
-        if not seen.all():
-            projectors = np.zeros(leverage.shape)
-            projectors[large] = (vectors * ~seen[:, None]) @ vectors.mT
-    if not with_mean:
-        return corrected, np.ones(()), projectors
-    mean = np.minimum(ratio(squares, trace * (trace > 1e-9)), SATURATED)
-    return corrected, 1 / np.sqrt(1 - mean)[..., None], projectors
