@@ -90,7 +90,7 @@ class _Range:
     def excludes(self, values: Any) -> Any:
         return (values < self.low) | (values > self.high)
 
-    def is_stale(self, values: Array, from_file: bool = False) -> np.bool_:
+    def is_stale(self, values: Array, from_file: bool = False) -> Array:
         """Whether the values were converted after the range was set.
 
         Markers and faults are a few distinct values that stand apart. Converted data lies outside
@@ -101,12 +101,12 @@ class _Range:
         below, above = distinct[distinct < self.low], distinct[distinct > self.high]
         inside, n_outside = distinct[~self.excludes(distinct)], len(below) + len(above)
         if from_file:
-            return np.bool_(n_outside > max(len(inside), _EDGE))
+            return np.array(n_outside > max(len(inside), _EDGE))
         if not len(inside) or n_outside > max(len(distinct) / 4, 3):
-            return np.bool_(n_outside > 0)
+            return np.array(n_outside > 0)
         lowest, highest = inside[:_EDGE], inside[-_EDGE:]
         runs_below = (lowest[0] - below <= np.ptp(lowest)).any()
-        return runs_below | (above - highest[-1] <= np.ptp(highest)).any()
+        return np.array(runs_below | (above - highest[-1] <= np.ptp(highest)).any())
 
 
 def _unpacked(bounds: Array, encoding: dict, *, declared_whole: bool) -> Array:
