@@ -58,9 +58,8 @@ def overview(
     ax, row, col, col_wrap
         As in `effect`.
     """
-    opened = Fit(fit)
-    panels = _fpca_panels if opened.model == FPCA else _regression_panels
-    return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap, _title(opened))
+    panels = _fpca_panels if Fit(fit).model == FPCA else _regression_panels
+    return faceted(fit, panels, fit["status"].dims, ax, row, col, col_wrap, _title(fit))
 
 
 def _fpca_panels(fit: xr.Dataset) -> list[Panel]:
@@ -121,7 +120,8 @@ def _has_r2(fit: Fit) -> bool:
     return "r2" in fit and fit.options.get("family") != "quantile"
 
 
-def _title(fit: Fit) -> str:
+def _title(given: xr.Dataset) -> str:
+    fit = Fit(given)
     response, dataset = fit.formula.response, fit.dataset
     right = " + ".join(dict.fromkeys(t.source for t in fit.formula.predictors if not t.weighting))
     formula = right if response is None else f"{response.name} ~ {right}"
@@ -133,6 +133,6 @@ def _title(fit: Fit) -> str:
         if _has_r2(fit) and not dataset["r2"].dims:
             facts.append(f"R² = {float(dataset['r2']):.3f}")
     if response is not None:
-        facts.append(how_many(len(_shown_terms(dataset)), len(notable_terms(dataset)), "terms"))
+        facts.append(how_many(len(_shown_terms(given)), len(notable_terms(given)), "terms"))
     aside = listed(*facts)
     return f"{fit.model}: {formula}" + (aside and f" ({aside})")
