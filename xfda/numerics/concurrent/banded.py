@@ -78,8 +78,8 @@ class Cholesky:
         """Each run of unknowns, those before it that it depends on, the inverse of its own block of
         the root, and the block that links the two."""
         (_, size, width), panels = self.root.shape, []
-        for start in range(0, size, PANEL):
-            first, stop = max(start - width + 1, 0), min(start + PANEL, size)
+        for start in range(0, size, length := max(PANEL, width - 1)):
+            first, stop = max(start - width + 1, 0), min(start + length, size)
             rows, columns = np.ogrid[start:stop, first:stop]
             lag = rows - columns
             block = self.root[:, columns, lag.clip(0, width - 1)] * ((lag >= 0) & (lag < width))
@@ -93,6 +93,8 @@ class Cholesky:
     def inverse_band(self) -> Array:
         """The entries of A⁻¹ within the band, by Takahashi's recurrence, in linear time."""
         cells, size, width = self.root.shape
+        if width > PANEL:
+            return self._inverse_band_by_panels()
         inverse = np.zeros((cells, size + width, width))
         _, start, offset = place(*np.indices((width - 1, width - 1)))
         below, own = self.root[..., 1:] / self.root[..., :1], self.root[..., 0] ** -2
@@ -101,3 +103,16 @@ class Cholesky:
             inverse[:, j, 1:] = column
             inverse[:, j, 0] = own[:, j] - (column * below[:, j]).sum(-1)
         return inverse[:, :size]
+
+    def _inverse_band_by_panels(self) -> Array:
+        """The same recurrence on blocks, for a band so wide that each panel meets only the next."""
+        (cells, _, width), band = self.root.shape, np.empty_like(self.root)
+        later, link = np.zeros((cells, 0, 0)), None
+        for own, _, inverse, before in reversed(self._panels):
+            step = inverse[:, :0] if link is None else link @ inverse
+            between = -later @ step
+            later, link = inverse.mT @ inverse - step.mT @ between, before
+            column = np.concatenate([later, between, np.zeros((cells, width, later.shape[1]))], 1)
+            j = np.arange(later.shape[1])[:, None]
+            band[:, own] = column[:, j + np.arange(width), j]
+        return band

@@ -1,6 +1,6 @@
 """The concurrent model: how a batch of cells gets its fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from xfda.numerics.concurrent.selection import LOG_PENALTIES, RidgePath
 from xfda.numerics.concurrent.smoothness import smoothed
 from xfda.numerics.concurrent.sparse.fitting import SparseModel
 from xfda.numerics.concurrent.thin import is_sparse, is_too_sparse, thin_points
+from xfda.numerics.concurrent.turns import Turns
 from xfda.numerics.concurrent.wild import without_wild_values
 from xfda.numerics.engine.design import States, width
 from xfda.numerics.engine.model import Model, Results, without_intercept_error
@@ -45,6 +46,7 @@ class ConcurrentModel(Model):
     varying: bool
     smooth: bool
     gls: bool
+    turns: Turns = field(default_factory=Turns)
 
     @cached_property
     def schema(self) -> Schema:
@@ -168,6 +170,7 @@ class ConcurrentModel(Model):
         return fitted(Penalty.tuned(found.moments, design, unit, effects))
 
     def _noise(self, samples: Samples, fit: Pointwise) -> Noise:
+        samples = self.turns.over(samples)
         return Noise.measure(samples, fit, self.dependence, self.groups, self.domain.periodic)
 
     def _fit(
@@ -180,7 +183,7 @@ class ConcurrentModel(Model):
     ) -> ConcurrentFit:
         n_terms, intercept = len(self.design.labels), int(fit.intercept)
         coupling = self._coupling(samples, fit, found) if self.smooth or self.gls else None
-        errors = errors_of(samples, fit, coupling, n_terms, self.dependence)
+        errors = errors_of(self.turns.over(samples), fit, coupling, n_terms, self.dependence)
         penalties, selection = self._penalties(samples, fit, errors, found.lam.value)
         if coupling is not None:
             coef, debiased, edf = self._joint_estimates(fit, coupling, penalties)

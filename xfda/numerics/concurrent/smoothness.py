@@ -26,6 +26,10 @@ NEGLIGIBLE = 20.0
 BATCH_VALUES = 2**17
 """Trials are solved together up to this many entries of their bands, which fill a 1 MB cache."""
 
+MANY_CURVES = 8
+"""Tuning each of k curves in the whole system costs k⁴. Beyond this many, each is tuned on its own
+estimate and that estimate's noise, which is the same where errors are independent along the grid."""
+
 
 def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shift: Array) -> Joint:
     """With the smoothing of each run of `groups` columns, and the bias that it may leave.
@@ -41,28 +45,61 @@ def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shif
     weak = ratio(count, ratio(typical[..., None], own).sum(-1), 1.0)
     highest = min(4 * np.log(len(domain.points)), 24)
     grids = np.linspace(np.log(weak) - 8, highest, N_TRIALS, axis=-1)
-    logs, doubts = np.empty(typical.shape), np.zeros((len(groups), *typical.shape))
-    for terms, doubt in zip(slices(groups), doubts, strict=True):
+    logs, doubts = np.empty(typical.shape), np.empty(typical.shape)
+    alone = _each_alone(reml, domain, grids) if len(groups) > MANY_CURVES else None
+    for terms in slices(groups):
         # The others are left free. The intercept holds each slope's wiggles times its predictor's
         # mean, so with both smoothed, a slope's roughness would count against it twice.
-        grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
+        if alone is not None and terms.stop - terms.start == 1:
+            grid, density = alone[:, :, terms.start]
+        else:
+            grid, density = reml.posterior(grids[..., 0], terms, grids[:, terms.start])
         # The τ of the curve's posterior mean standard deviation, and the spread of log τ.
         logs[:, terms] = -2 * np.log(np.vecdot(density, np.exp(-grid / 2)))[:, None]
         deviations = grid - np.vecdot(density, grid)[:, None]
-        doubt[:, terms] = np.sqrt(np.vecdot(density, deviations**2))[:, None]
+        doubts[:, terms] = np.sqrt(np.vecdot(density, deviations**2))[:, None]
 
     def strength(logs: Array) -> Array:
         return np.minimum(_matching(np.exp(logs), noise.correlation), np.exp(highest))
 
-    more, less = (
-        joint.solve(reml.penalty(typical * strength(logs + d)))[0] for d in (doubts, -doubts)
-    )
+    def moved(doubt: Array) -> Array:
+        """The band of the square of what one standard deviation of log τ changes."""
+        more, less = (
+            joint.solve(reml.penalty(typical * strength(logs + d)))[0] for d in (doubt, -doubt)
+        )
+        return banded.outer((more - less) / 2, width)
+
+    (_, size, width), group = joint.information.shape, np.repeat(range(len(groups)), groups)
+    if alone is None:
+        tuning = moved(doubts * (group == np.arange(len(groups))[:, None, None])).sum(0)
+    else:  # All at once, each curve's change then being taken as independent of the others'.
+        unknown = np.arange(size)[:, None] + np.arange(width)
+        of_unknown = group[unknown % len(group)]
+        tuning = moved(doubts) * (of_unknown == of_unknown[:, :1])
     return replace(
         joint,
         smoothing=reml.penalty(typical * strength(logs)),
         bias=joint.bias + reml.penalty(typical * effect * strength(logs) ** 2 / np.exp(logs)),
-        tuning=banded.outer((more - less) / 2, joint.information.shape[-1]).sum(0),
+        tuning=tuning,
     )
+
+
+def _each_alone(reml: "_Reml", domain: Domain, grids: Array) -> Array:
+    """(2, cells, columns, trials): each column's `posterior`, its noise taken as a Markov chain."""
+    joint, (cells, columns, _) = reml.joint, grids.shape
+    estimate, factor = joint.solve(joint.smoothing)
+    band, index = factor.inverse_band(), joint.index
+    variance = band[:, index, 0].reshape(cells * columns, -1, 1)
+    before = band[banded.place(index[:, 1:], index[:, :-1])].reshape(cells * columns, -1, 1)
+    links = np.pad(before / np.sqrt(variance[:, 1:] * variance[:, :-1]), ((0, 0), (1, 0), (0, 0)))
+    blocks = _autoregressive(1 / variance[..., None], links.clip(-1 + 1e-9, 1 - 1e-9))
+    slots = index[:1] // columns
+    information = band_of(slots, domain.periodic, *blocks)
+    start = estimate.reshape(cells, -1, columns).mT.reshape(cells * columns, -1)
+    single = replace(joint, index=slots, information=information, start=start, gradient=0 * start)
+    grid = grids.reshape(cells * columns, -1)
+    own = _Reml.of(single, domain, reml.units.reshape(-1, 1))
+    return np.reshape(own.posterior(grid[:, :1], slice(0, 1), grid), (2, *grids.shape))
 
 
 def _matching(precision: Array, correlation: Array) -> Array:

@@ -1,0 +1,59 @@
+"""Summing within many clusters in bounded memory.
+
+A cluster's sums at every grid point are kept until its last sample has been read. Where too many
+would be open at once, each of several passes takes a share of the clusters.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from xfda.numerics.blocks import Array, Block, Samples, Statistic
+
+OPEN_VALUES = 2**24
+"""In the sums of open clusters: 134 MB, of which merging makes a few copies."""
+
+
+@dataclass(frozen=True)
+class Turns:
+    """In how many passes the clusters of a block's input `role` are read."""
+
+    role: str = ""
+    count: int = 1
+
+    @classmethod
+    def of(cls, role: str, labels: Array, values_each: int) -> "Turns":
+        """For all samples' labels, in the order in which they are read."""
+        first = np.unique(labels, return_index=True)[1]
+        last = len(labels) - 1 - np.unique(labels[::-1], return_index=True)[1]
+        opened, closed = (np.bincount(each, minlength=len(labels)) for each in (first, last))
+        most = int((opened - closed).cumsum().max())
+        return cls(role, max(math.ceil(most * values_each / OPEN_VALUES), 1))
+
+    def over(self, samples: Samples) -> Samples:
+        return samples if self.count == 1 else _InTurns(samples, self)
+
+
+@dataclass(frozen=True)
+class _InTurns:
+    samples: Samples
+    turns: Turns
+
+    @property
+    def n_cells(self) -> int:
+        return self.samples.n_cells
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        each = (partial(self._in_turn, self.turns, i, statistic) for i in range(self.turns.count))
+        return reduce(lambda total, more: total.merge(more), map(self.samples.reduce, each))
+
+    @staticmethod
+    def _in_turn(turns: Turns, turn: int, statistic: Callable[[Block], Any], block: Block) -> Any:
+        (own,) = np.nonzero(block.named[turns.role][0] % turns.count == turn)
+        predictors = tuple(values.take(own, axis=1) for values in block.predictors)
+        named = {role: values.take(own, axis=1) for role, values in block.named.items()}
+        return statistic(Block(predictors, named, block.state))
