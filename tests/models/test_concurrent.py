@@ -10,7 +10,7 @@ from tests.benchmarks import dependence
 from tests.benchmarks.real_tasks import DATA
 from tests.factories import assert_same, assert_same_fit, concurrent, curves
 from tests.oracles import least_squares_cr2, trapezoid_weights
-from xfda.numerics.concurrent import banded
+from xfda.numerics.concurrent import banded, bulk, smoothness, turns
 
 
 def gappy(n=40, points=9):
@@ -297,6 +297,65 @@ def test_the_clusters_own_levels_have_no_error(options, clusters):
         fit = data.fda.concurrent_ridge("u", ["x", "site"], dim="t", cluster="site", **options)
     assert fit.coef_se.isel(term=-1).isnull().all()
     assert (fit.coef_se.sel(term="x") > 0).all()
+
+
+@pytest.mark.parametrize(("size", "width"), [(70, 30), (100, 40), (20, 30)])
+def test_a_wide_band_of_the_inverse_matches_the_dense_inverse(size, width):
+    row, lag = np.nonzero(np.add.outer(np.arange(size), np.arange(width)) < size)
+    band, dense = np.zeros((1, size, width)), np.zeros((size, size))
+    band[0, row, lag] = np.where(lag, np.random.default_rng(0).uniform(-1, 1, len(lag)), 2 * width)
+    dense[row, row + lag] = dense[row + lag, row] = band[0, row, lag]
+    found = banded.Cholesky.of(band).inverse_band()[0]
+    np.testing.assert_allclose(found[row, lag], np.linalg.inv(dense)[row, row + lag], atol=1e-14)
+
+
+@pytest.mark.parametrize("options", [{}, {"gls": True}, {"period": 1.1}])
+def test_many_curves_tuned_alone_match_those_tuned_together(options, monkeypatch):
+    data = curves(120, 12).assign(site=("sample", [f"s{i % 9}" for i in range(120)]))
+    fits = []
+    for many in (8, 99):
+        monkeypatch.setattr(smoothness, "MANY_CURVES", many)
+        fits.append(data.fda.concurrent_ridge("u", ["x", "site"], dim="t", smooth=True, **options))
+    assert (abs(fits[0].coef - fits[1].coef) / fits[1].coef_se).max() < 0.05
+    np.testing.assert_allclose(fits[0].coef_se, fits[1].coef_se, 0.15)
+
+
+@pytest.mark.parametrize("options", [{}, {"smooth": True}])
+@pytest.mark.parametrize("cluster", ["a", ["a", "b"]])
+def test_clusters_read_in_turns_give_the_same_fit(cluster, options, monkeypatch):
+    data = curves(90, 5).assign(a=("sample", np.arange(90) % 30), b=("sample", np.arange(90) // 9))
+    at_once = concurrent(data, cluster=cluster, **options)
+    monkeypatch.setattr(turns, "OPEN_VALUES", 400)
+    monkeypatch.setattr("xfda.models.concurrent.OPEN_VALUES", 400)
+    assert_same_fit(concurrent(data, cluster=cluster, **options), at_once)
+    # Some blocks then have no sample in a turn.
+    assert_same_fit(concurrent(data.chunk(sample=(2, 88)), cluster=cluster, **options), at_once)
+
+
+def test_too_many_curves_for_the_grid_are_refused():
+    y = xr.DataArray(np.zeros((300, 400)), dims=["sample", "t"], name="y")
+    level = xr.DataArray([f"s{i % 150}" for i in range(300)], dims="sample", name="level")
+    with pytest.raises(ValueError, match="limit is 5,000,000"):
+        xfda.concurrent_ridge(y, level, dim="t", smooth=True)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_sum_over_many_samples_matches_the_dense_sandwich(intercept, monkeypatch):
+    monkeypatch.setattr(bulk, "ASIDE_VALUES", 2000)
+    data = curves(21_000, 4, cells=2)
+    data["x"][:, 7] *= 40
+    data["x"][:, :, 0] = 0
+    options = {"dim": "t", "sample_dims": "sample", "intercept": intercept}
+    fit = data.chunk(sample=5000).fda.concurrent_ridge("u", ["x", "z"], **options)
+    at = data.isel(lat=1, t=2)
+    x = np.column_stack([np.ones(21_000)] * intercept + [at.x, at.z])
+    influence = np.linalg.pinv(x)
+    squares = (at.u.values - x @ (influence @ at.u.values)) ** 2 / (1 - np.vecdot(x, influence.T))
+    np.testing.assert_allclose(fit.coef_se[1, :, 2] ** 2, influence**2 @ squares)
+    monkeypatch.setattr(bulk, "MANY_SAMPLES", np.inf)
+    general = data.fda.concurrent_ridge("u", ["x", "z"], **options)
+    for name in ("coef_se", "coef_df", "xfda_neighbours"):
+        np.testing.assert_allclose(fit[name], general[name], 1e-8, 1e-12)
 
 
 def test_the_tables_of_accuracy_are_whole(capsys):

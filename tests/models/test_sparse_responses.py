@@ -92,7 +92,9 @@ def test_a_level_of_one_subject_is_not_certain():
 
 
 def test_a_smooth_term_of_a_scalar():
-    data = study(subjects=200).assign(z=("subject", np.linspace(-2, 2, 200)))
+    data = study(subjects=200, points=14, mean_visits=5).assign(
+        z=("subject", np.linspace(-2, 2, 200))
+    )
     truth = data.z**2 * (1 + data.t)
     fit = smooth(data.assign(y=data.y + truth), xfda.terms.Smooth("z"))
     error = fit.fda.predict(data) - truth - 3 * np.exp(-4 * data.t)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Field
+from xfda.chunked import Field, Table
 from xfda.inputs.arguments import Cluster, extra_inputs, one_of
 from xfda.inputs.arrays import Named, Source, aligned
 from xfda.inputs.declarations import Covariates, Curve, Plain, Request, declared
@@ -20,12 +20,21 @@ from xfda.models.coefficients import coefficient_limits
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.concurrent import prediction
 from xfda.numerics.concurrent.fitting import ConcurrentModel
+from xfda.numerics.concurrent.turns import OPEN_VALUES, Turns, values_of_a_cluster
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.results.labels import Along, Entry, divide_units
 from xfda.results.summary import typical
 
 Ridge = float | xr.DataArray | Literal["gcv", "loo", "pointwise"]
+
+MOST_PRODUCTS = 20_000_000
+MOST_JOINT_PRODUCTS = 5_000_000
+"""Of columns² × grid points, for a fit at each point and for one of all points together. Either
+then takes about 3 GB."""
+
+MOST_SMOOTH_COLUMNS = 300
+"""Sparse curves have ten unknowns for each, in one dense system."""
 
 
 def concurrent_ridge(
@@ -137,10 +146,17 @@ class Concurrent(Regression):
     def prepared(
         cls, frame: Frame, model: ConcurrentModel, given: Any
     ) -> tuple[Frame, ConcurrentModel]:
+        _check_size(model)
         if model.rule is None:
             table = frame.table.with_fields(_given_penalties(given, frame, frame.formula.grids[0]))
             frame = replace(frame, table=table)
-        return frame, model
+        return frame, replace(model, turns=_turns(frame.table, model))
+
+    @classmethod
+    def solved(cls, table: Table, model: ConcurrentModel, *, lazy: bool) -> dict[str, Any]:
+        # A pass spreads each scalar's columns over the grid.
+        spread = (model.design.n_columns - len(model.curves)) * len(model.domain.points)
+        return super().solved(replace(table, derived=table.derived + spread), model, lazy=lazy)
 
     def slope(self, curve: str | None, interval: Interval | None) -> xr.Dataset:
         variable = self.formula.variable(self.model.design.terms[self.curve_number(curve)].name)
@@ -166,11 +182,43 @@ class Concurrent(Regression):
         penalties += ["smooth terms, by REML"] * bool(model.design.prior.blocks)
         facts = {"penalty": "; ".join(penalties) or "none"}
         if model.gls:
-            facts["weighting"] = "Markov correlation along the grid"
+            facts["weighting"] = "by the errors' correlation along the grid"
         return facts | {name: typical(self.fit, name) for name in ("edf", "sigma", "r2")}
 
     def request(self, data: Mapping[str, xr.DataArray], weights: xr.DataArray) -> Request:
         return replace(super().request(data, weights), given=self.fit.dataset["lam"])
+
+
+def _check_size(model: ConcurrentModel) -> None:
+    columns, points = sum(model.groups), len(model.domain.points)
+    limit, remedy = MOST_PRODUCTS, ""
+    if model.smooth or model.gls:
+        # A ring's band is 5 blocks wide, and not 3.
+        limit = MOST_JOINT_PRODUCTS * 3 // 5 if model.domain.periodic else MOST_JOINT_PRODUCTS
+        remedy = " Without smooth and gls the limit is higher."
+    if columns**2 * points > limit:
+        raise ValueError(
+            f"{columns:,} coefficient curves on {points:,} grid points are too many: the square of "
+            f"the first times the second is {columns**2 * points:,}, and the limit is {limit:,}. "
+            f"Give a category of many levels as Fixed, or coarsen the grid.{remedy}"
+        )
+    if model.smooth and columns > MOST_SMOOTH_COLUMNS:
+        raise ValueError(
+            f"smooth=True takes at most {MOST_SMOOTH_COLUMNS} coefficient curves, and this model "
+            f"has {columns:,}. Give a category of many levels as Fixed, or choose smaller bases."
+        )
+
+
+def _turns(table: Table, model: ConcurrentModel) -> Turns:
+    """For the grouping that has the most clusters."""
+    if not (counts := model.dependence.summed):
+        return Turns()
+    role = f"cluster_{max(counts, key=counts.__getitem__)}"
+    values = values_of_a_cluster(max(counts.values()), sum(model.groups), len(model.domain.points))
+    if max(counts.values()) * values <= OPEN_VALUES:
+        return Turns()
+    (labels,) = (field.variable for field in table.fields if field.role == role)
+    return Turns.of(role, labels.set_dims(table.samples).values.ravel(), values)
 
 
 def _given_penalties(lam: float | xr.DataArray, frame: Frame, grid: Grid) -> Field:

@@ -1,6 +1,6 @@
 """What the numerics see of the data: blocks of samples, and a way to reduce over all of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
@@ -61,6 +61,17 @@ class Block:
             {role: values[cells] for role, values in self.named.items()},
             {name: values[cells] for name, values in self.state.items()},
         )
+
+    def take(self, samples: Array) -> "Block":
+        predictors = tuple(values[:, samples] for values in self.predictors)
+        return Block(predictors, {k: v[:, samples] for k, v in self.named.items()}, self.state)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """The samples of several blocks of the same cells."""
+    predictors = zip(*(block.predictors for block in blocks), strict=True)
+    named = {role: np.hstack([block.named[role] for block in blocks]) for role in blocks[0].named}
+    return Block(tuple(map(np.hstack, predictors)), named, blocks[0].state)
 
 
 class Mergeable(Protocol):

@@ -17,13 +17,14 @@ from xfda.numerics.terms.protocol import ScalarTerm
 
 def as_columns(design: Design, states: States, block: Block) -> Block:
     """With a predictor for each column of the design, NaN where a sample lacks a scalar."""
-    columns, missing = [], np.where(block.has_covariates, 0, np.nan)[..., None]
+    columns = []
     for number in design.order:
         term = design.terms[number]
         assert isinstance(term, ScalarTerm)
         if (values := design.inputs(term, block)[0]).ndim == 3:
             columns.append(values)
         else:
+            missing = np.where(block.has_covariates, 0, np.nan)[..., None]
             features = design.scalar_features(number, block, states) + missing
             columns.extend(np.moveaxis(features, -1, 0))
     named = {**block.named, **design.groups.set_aside(block)}

@@ -8,6 +8,7 @@ import numpy as np
 from xfda.numerics.arrays import cross_products, ratio, transformed
 from xfda.numerics.blocks import Array, Block, Samples
 from xfda.numerics.concurrent import banded
+from xfda.numerics.concurrent.bulk import in_bulk
 from xfda.numerics.concurrent.columns import (
     centred_columns,
     pointwise_scores,
@@ -80,6 +81,8 @@ def errors_of(
         )
         summarise = partial(_summarise, None if raw is None else raw[..., :n_terms, :].mT)
         scoring = Scoring(scores, basis[..., :n_terms, :].mT, basis.shape[-1], summarise)
+        if coupling is None and not dependence.n_clusters:
+            samples = in_bulk(samples, fit)
         found = sandwich(samples, scoring, dependence, fit.variance, fit.df)
         meat, near, joint = found.meat, found.own.near, found.own.matrix
         coef_df, df, count = found.contrast_df, found.df, found.n_clusters

@@ -28,7 +28,7 @@ BATCH_VALUES = 2**17
 
 MANY_CURVES = 8
 """Tuning each of k curves in the whole system costs k⁴. Beyond this many, each is tuned on its own
-estimate and that estimate's noise, which is the same where errors are independent along the grid."""
+estimate and its noise, which is the same where errors are independent along the grid."""
 
 
 def smoothed(joint: Joint, domain: Domain, groups: list[int], noise: Noise, shift: Array) -> Joint:
@@ -90,8 +90,12 @@ def _each_alone(reml: "_Reml", domain: Domain, grids: Array) -> Array:
     estimate, factor = joint.solve(joint.smoothing)
     band, index = factor.inverse_band(), joint.index
     variance = band[:, index, 0].reshape(cells * columns, -1, 1)
-    before = band[banded.place(index[:, 1:], index[:, :-1])].reshape(cells * columns, -1, 1)
-    links = np.pad(before / np.sqrt(variance[:, 1:] * variance[:, :-1]), ((0, 0), (1, 0), (0, 0)))
+    before = np.roll(index, 1, axis=1)
+    if not domain.periodic:  # The first point has no link, and the last lies outside its band.
+        before[:, 0] = index[:, 0]
+    links = band[banded.place(index, before)].reshape(variance.shape)
+    links /= np.sqrt(variance * np.roll(variance, 1, axis=1))
+    links[:, 0] *= domain.periodic
     blocks = _autoregressive(1 / variance[..., None], links.clip(-1 + 1e-9, 1 - 1e-9))
     slots = index[:1] // columns
     information = band_of(slots, domain.periodic, *blocks)

@@ -13,9 +13,18 @@ from typing import Any
 import numpy as np
 
 from xfda.numerics.blocks import Array, Block, Samples, Statistic
+from xfda.numerics.inference.meat import LEVERAGE_VALUES
 
 OPEN_VALUES = 2**24
 """In the sums of open clusters: 134 MB, of which merging makes a few copies."""
+
+IN_A_BLOCK = 64
+"""Clusters that are open at once even if they come in order: a block has so many samples."""
+
+
+def values_of_a_cluster(n_clusters: int, n_columns: int, n_points: int) -> int:
+    """Its leverage, as far as the sandwich keeps that, its scores, and those of a joint fit."""
+    return (min(n_columns**2, LEVERAGE_VALUES // n_clusters) + 2 * n_columns) * n_points
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,8 @@ class Turns:
         first = np.unique(labels, return_index=True)[1]
         last = len(labels) - 1 - np.unique(labels[::-1], return_index=True)[1]
         opened, closed = (np.bincount(each, minlength=len(labels)) for each in (first, last))
-        most = int((opened - closed).cumsum().max())
-        return cls(role, max(math.ceil(most * values_each / OPEN_VALUES), 1))
+        most = max(int((opened - closed).cumsum().max()), min(len(first), IN_A_BLOCK))
+        return cls(role, min(math.ceil(most * values_each / OPEN_VALUES), len(first)))
 
     def over(self, samples: Samples) -> Samples:
         return samples if self.count == 1 else _InTurns(samples, self)
@@ -54,6 +63,4 @@ class _InTurns:
     @staticmethod
     def _in_turn(turns: Turns, turn: int, statistic: Callable[[Block], Any], block: Block) -> Any:
         (own,) = np.nonzero(block.named[turns.role][0] % turns.count == turn)
-        predictors = tuple(values.take(own, axis=1) for values in block.predictors)
-        named = {role: values.take(own, axis=1) for role, values in block.named.items()}
-        return statistic(Block(predictors, named, block.state))
+        return statistic(block.take(own))
