@@ -147,7 +147,43 @@ def variables(rng, replicates):
     print(f"one {one:.2f} s, {count} {joint:.2f} s: {joint / one:.1f}×, {peak:.2f} GB")
 
 
-PARTS = {part.__name__: part for part in (variables, grids, gaps, noise, limits)}
+def predictors(rng, replicates):
+    """plfm on sparse curves, with a covariate that follows them: what 95% intervals cover."""
+    for kind, n, visits, deviation, error in [
+        ("lines", 366, 5, 0.7, 0.5),
+        ("two modes", 150, 5, 0.5, 0.5),
+        ("four modes", 300, 8, 0.5, 0.5),
+        ("four modes", 300, 4, 0.5, 0.1),
+        ("Matérn", 300, 6, 0.3, 0.3),
+    ][:replicates]:
+        truth, x = draw(rng, kind, (replicates**2 // 2 + 1, 2 * n), visits, deviation)
+        beta = 1 + 2 * np.sin(2 * np.pi * x.t)
+        # Only the part of β that the curves vary along can be known.
+        root = ROOTS[kind](x.t.values)
+        weighted = root * np.trapezoid(np.eye(51), x.t.values)
+        beta = beta.copy(data=np.linalg.solve(weighted @ root.T, weighted @ beta.values) @ root)
+        z = (truth.sel(t=0.3, method="nearest", drop=True) + rng.normal(size=x.shape[:2])).rename(
+            "z"
+        )
+        y = ((beta * truth).integrate("t") + z + rng.normal(0, error, z.shape)).rename("y")
+        data = xr.merge([x, y, z])
+        fit = data.isel(subject=slice(n)).fda.plfm("y", "x", covariates="z", sample_dims="subject")
+        new = data.isel(subject=slice(n, None))
+        covered = {
+            "θ": (fit.fda.confint().sel(term="z"), 1),
+            "β": (fit.fda.confint("slope"), beta),
+            "new y": (fit.fda.predict_interval(new), new.y),
+        }
+        shares = [
+            f"{k} {((c.lower < v) & (v < c.upper)).mean():.3f}" for k, (c, v) in covered.items()
+        ]
+        theta = fit.coef.sel(term="z")
+        error = fit.coef_se.sel(term="z").mean()
+        spread = f"θ = {theta.mean():.3f} ± {theta.std():.3f}, se {error:.3f}"
+        print(f"{kind}, {n} × {visits}: {', '.join(shares)}; {spread}")
+
+
+PARTS = {part.__name__: part for part in (variables, grids, gaps, noise, limits, predictors)}
 
 
 def main(quick, names=()):

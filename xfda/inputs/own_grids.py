@@ -1,12 +1,16 @@
 """New curves on a grid of their own, whose values are used where they were observed."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from xfda.chunked import Field
 from xfda.inputs.arrays import Named
 from xfda.inputs.variables import Variable
+from xfda.numerics.blocks import Array
 from xfda.numerics.fpca.positions import REACH, Positions
 from xfda.warning import warn
 
@@ -32,3 +36,19 @@ def as_observed(variable: Variable, item: Named, *, integrated: bool) -> tuple[V
             "not used. Cut them off, or refit on curves that reach as far."
         )
     return replace(variable, grid=seen), Positions(grid.domain, points, resampling)
+
+
+@dataclass(frozen=True)
+class Visits(Variable):
+    """A sparse predictor. On another grid, its blocks hold its values above their positions."""
+
+    def field(self, item: Named, role: str = "predictor", *, strict: bool = True) -> Field:
+        variable, positions = as_observed(Variable(**vars(self)), item, integrated=False)
+        field = variable.field(item, role)
+        if positions.points is None:
+            return field
+        return replace(field, prepare=partial(_with_points, field.prepare, positions.points))
+
+
+def _with_points(prepare: Callable[[Array], Array], points: Array, raw: Array) -> Array:
+    return np.stack(np.broadcast_arrays(prepare(raw), points), axis=-2)

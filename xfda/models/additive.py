@@ -1,6 +1,6 @@
 """`plafm` and `plfm`."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -19,12 +19,13 @@ from xfda.inputs.new_data import NewData
 from xfda.inputs.series import Lags
 from xfda.inputs.times import Duration
 from xfda.kernels import Kernel, Linear
-from xfda.models import pooling
+from xfda.models import pooling, sparse_curves
 from xfda.models.curve_effects import CurveEffect
 from xfda.models.effects import evaluated
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.additive import prediction
 from xfda.numerics.additive.fitting import AdditiveModel, ValueRanges
+from xfda.numerics.additive.sparse import SparseModel
 from xfda.numerics.bases.curves import MAX_FEATURES, has_value_scale
 from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
@@ -32,7 +33,7 @@ from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.pooling.fitting import PooledModel
 from xfda.numerics.terms.functional import Functional
-from xfda.results.format import Contents
+from xfda.results.format import Contents, Fit
 from xfda.results.labels import Along, Entry
 from xfda.results.summary import penalty_used, typical
 from xfda.warning import warn
@@ -209,6 +210,8 @@ def plfm(
     """Fit the partially linear functional model, y = ∫ β(t) X(t) dt + Z′θ + ε.
 
     This is `plafm` with the kernel `Linear`, and has the same arguments; `slope` returns β.
+    Sparse curves, of which over half would be dropped for their gaps, enter as their conditional
+    expectations.
 
     Examples
     --------
@@ -249,25 +252,39 @@ class Additive(Regression):
     evaluate = staticmethod(prediction.evaluate)
     variance_of_rows = staticmethod(prediction.variance_of_rows)
 
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(fit)
+        self.formula = sparse_curves.with_visits(self.formula, fit.options.get("sparse", ()))
+
     @classmethod
     def model_of(
         cls, formula: Formula, options: Mapping[str, Any], n_samples: int, dependence: Dependence
     ) -> AdditiveModel:
         design, family = design_of(formula, options), FAMILIES[options["family"]]
         trials, name = "trials" in formula.extras, formula.variables[0].name
-        kind = partial(PooledModel, pool=options["pool"]) if options.get("pool") else AdditiveModel
+        kind: Callable[..., AdditiveModel] = AdditiveModel
+        if options.get("pool"):
+            kind = partial(PooledModel, pool=options["pool"])
+        elif options.get("sparse"):
+            kind = partial(SparseModel, named=options["sparse"])
         return kind(design, dependence, family, options["lam"], trials, n_samples, name)
 
     @classmethod
     def estimate(cls, request: Request, compute: bool = True, errors: bool = True) -> xr.Dataset:
-        fit, pool = super().estimate(request, compute, errors), request.options.get("pool")
+        try:
+            fit, pool = super().estimate(request, compute, errors), request.options.get("pool")
+        except sparse_curves.SparseCurvesError as found:
+            options = {**request.options, "sparse": found.args}
+            return super().estimate(replace(request, options=options), compute, errors)
         return pooling.stored_once(fit, pool) if pool else fit
 
     @classmethod
     def solved(cls, table: Table, model: AdditiveModel, *, lazy: bool) -> dict[str, Any]:
         if isinstance(model, PooledModel):
             return pooling.solve_pools(table, model, lazy)
-        found = super().solved(table, model, lazy=lazy)
+        if lazy:
+            return super().solved(table, model, lazy=True)
+        found = sparse_curves.solved(table, model)
         binary = model.family.known_dispersion(model.has_trials) and model.design.groups.fixed
         if binary and found["n_obs"].sum() < FEW_EACH * found["n_absorbed"].sum():
             warn(
@@ -334,13 +351,14 @@ class Additive(Regression):
 
     def extrapolation(self, new: NewData) -> xr.DataArray:
         variables, design = self.formula.variables[1:], self.model.design
-        if not isinstance(new, list | tuple) or len(new) != len(variables):
+        given_all = isinstance(new, list | tuple) and len(new) == len(variables)
+        if not (given_all or isinstance(self.model, SparseModel)):
             variables = [each for each in variables if each.grid]
         names = [each.name for each in (*variables, *self.kept.values())]
         model = replace(self.model, design=replace(design, names=tuple(names)))
         function = partial(prediction.extrapolation, model)
         entry = Entry((), "share of the curve outside the range of the training curves", "1")
-        state = [name for schema in design.schemas for name in schema.slots]
+        state = model.curve_state
         roles = [("predictor", each) for each in variables]
         return self.apply(new, roles, state, function, {"extrapolation": entry})["extrapolation"]
 
@@ -360,6 +378,8 @@ class Additive(Regression):
         curves = [term for term in self.model.design.terms if isinstance(term, Functional)]
         kernels = [str(term.kernel or "linear + Gaussian, tuned") for term in curves]
         facts |= {"kernel": "; ".join(dict.fromkeys(kernels)), "lam": penalty_used(self.fit)}
+        if sparse := self.fit.options.get("sparse"):
+            facts["sparse curves"] = f"{', '.join(sparse)}, as conditional expectations"
         if pool := self.fit.options.get("pool"):
             size = typical(self.fit, "departure_sd")
             facts["pooled"] = f"along {', '.join(pool)}; departures' sd {size}"

@@ -18,7 +18,7 @@ from xfda.inputs.frame import Frame, build_frame
 from xfda.inputs.times import Duration
 from xfda.numerics.blocks import Arrays
 from xfda.numerics.fpca.fitting import FpcaProcedure
-from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS
+from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS, N_KNOTS
 from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
@@ -35,7 +35,7 @@ def fpca(
     scale: bool | None = None,
     period: PerCurve[Duration | None] = None,
     max_missing: PerCurve[float] = 0.1,
-    n_knots: int = 20,
+    n_knots: int = N_KNOTS,
 ) -> xr.Dataset:
     """Find the functional principal components, X(t) = μ(t) + Σ ξ_k φ_k(t).
 

@@ -75,6 +75,15 @@ class AdditiveModel(Model):
     def level_sizes(self) -> dict[str, int]:
         return {"column": 1 + self.design.n_columns}
 
+    @property
+    def curve_state(self) -> list[str]:
+        """The fit's variables by which new curves are read."""
+        return [name for schema in self.design.schemas for name in schema.slots]
+
+    def completed(self, fit: AdditiveFit, block: Block) -> Block:
+        """A new block as the terms are to see it."""
+        return block
+
     def measure(self, samples: Samples) -> Measured:
         """It keeps the responses if the family needs their bulk, or where they are at a bound."""
         wanted = self.family.needs_bulk or (self.family.separable and self.design.groups.fixed)

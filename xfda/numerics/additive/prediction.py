@@ -27,6 +27,7 @@ def _with_constant(features: Array) -> Array:
 
 
 def _without_levels(model: AdditiveModel, fit: AdditiveFit, block: Block) -> tuple[Array, Array]:
+    block = model.completed(fit, block)
     screened = model.design.screen(block, fit.states)
     features = model.design.rows(block, screened, fit.states).values
     eta = linear_predictor(features, fit.coefficients) + block.named.get("offset", 0.0)
@@ -72,6 +73,7 @@ def predict_interval(
 def extrapolation(model: AdditiveModel, block: Block) -> Arrays:
     """The share of a curve's observed domain that lies outside the support; the worst curve's."""
     shares, fit = [], model.schema.read(block.state)
+    block = model.completed(fit, block)
     for term, state in zip(model.design.terms, fit.states, strict=False):
         if isinstance(term, Functional):
             curves = term.read(model.design.inputs(term, block))

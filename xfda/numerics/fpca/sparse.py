@@ -34,6 +34,9 @@ FOLDS = 5
 MEAN_KNOTS = 64
 """The mean has one side where the covariance has two, and so can afford finer knots."""
 
+N_KNOTS = 20
+"""Along each side of the covariance, by default."""
+
 MOST_KNOTS = 40
 """The covariance's equations take memory as the fourth power of the knots: 1.5 GB here."""
 
