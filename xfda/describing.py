@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 
 import xarray as xr
 
@@ -10,7 +11,9 @@ from xfda.models.methods import regression_of
 from xfda.models.regression import Regression
 from xfda.models.summary import summarise
 from xfda.results.format import Fit
-from xfda.results.summary import Summary
+from xfda.results.parts import by_parts
+from xfda.results.seal import LAYOUT
+from xfda.results.summary import Summary, errors_used, sample_facts
 
 _ON_CURVES = {
     "Reshape": "fold, regrid",
@@ -26,7 +29,19 @@ def summary(fit: xr.Dataset) -> Summary:
     For a regression: estimates, errors, 95% intervals and tests. For `fpca`: the variances.
     """
     opened = Fit(fit)
-    return summary_of(opened) if opened.model == "fpca" else summarise(regression_of(fit))
+    if opened.model == "fpca":
+        return summary_of(opened)
+    return _summary_by_parts(fit) if opened.is_mixed else summarise(regression_of(fit))
+
+
+def _summary_by_parts(fit: xr.Dataset) -> Summary:
+    """Of concatenated fits that learnt different bases or levels: the facts that all share."""
+    model = regression_of(fit)
+    one = summary(fit.isel(fit[LAYOUT].argmin(...)))
+    facts = sample_facts(model.fit) | model.facts() | {"errors": errors_used(model.fit)}
+    table = by_parts(lambda fit: summary(fit).table)(fit)
+    terms = one.terms and by_parts(lambda fit: summary(fit).terms)(fit)
+    return replace(one, facts=facts, table=table, terms=terms)
 
 
 def describe(data: xr.DataArray | xr.Dataset) -> str:

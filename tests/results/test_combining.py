@@ -38,12 +38,14 @@ def filled(fits):
     return first.combine_first(second)
 
 
-def from_files(fits, folder):
+def from_files(fits, folder, **options):
     for number, fit in enumerate(at_sites(fits)):
         fit.to_netcdf(folder / f"{number}.nc")
-    options = {"data_vars": "all", "join": "outer", "compat": "no_conflicts"}
-    with xr.open_mfdataset(sorted(folder.glob("*.nc")), **options) as opened:
-        return opened.load()
+    options = {"data_vars": "all", "join": "outer", "compat": "no_conflicts", **options}
+    return xr.open_mfdataset(sorted(folder.glob("*.nc")), **options)
+
+
+NESTED = {"combine": "nested", "concat_dim": "site"}
 
 
 def in_units(units):
@@ -62,10 +64,22 @@ UNLIKE = {
 @pytest.mark.parametrize("difference", UNLIKE)
 def test_fits_of_different_models_are_refused_however_combined(difference, tmp_path):
     fits = UNLIKE[difference]()
-    for whole in (joined(fits), merged(fits), filled(fits), from_files(fits, tmp_path)):
-        for part in (whole, whole.sel(site=1)):
-            with pytest.raises(ValueError, match="differ in their model"):
-                part.fda.predict(DATA)
+    with from_files(fits, tmp_path, **NESTED) as opened:
+        for whole in (joined(fits), merged(fits), filled(fits), opened):
+            for part in (whole, whole.sel(site=1)):
+                with pytest.raises(ValueError, match="differ in their model"):
+                    part.fda.predict(DATA)
+
+
+def test_files_of_unequal_fits_are_right_or_refused(tmp_path):
+    fits = [linear(DATA.isel(sample=slice(n))) for n in (6, 40)]
+    for options in (NESTED, {"data_vars": "minimal"}):
+        with from_files(fits, tmp_path, **options) as opened:
+            found = opened.fda.predict_interval(DATA).upper
+            assert_same(found.sel(site=1), fits[1].fda.predict_interval(DATA).upper)
+    refusal = pytest.raises(ValueError, match=r'not a dim of its cells.*combine="nested"')
+    with from_files(fits, tmp_path) as opened, refusal:
+        opened.sel(site=1).fda.predict_interval(DATA)
 
 
 @pytest.mark.parametrize("model", [linear, concurrent, components])
@@ -122,7 +136,11 @@ def test_unequal_groups_combine_and_each_gives_what_it_gave(model, tmp_path):
         assert_same(slopes.slope_se.sel(state=name), alone.fda.slope().slope_se, 1e-12)
         own = alone.fda.effect(values=effects.value.values).effect
         assert_same(effects.effect.sel(state=name), own, 1e-12)
-    assert "3 ok" in repr(fits.fda.summary())
+    summary = fits.fda.summary()
+    assert "3 ok" in repr(summary)
+    for terms in (False, True):
+        found, own = (each.to_dataframe(terms=terms) for each in (summary, alone.fda.summary()))
+        np.testing.assert_allclose(found.loc[name], own)
 
 
 def test_each_cell_of_unlike_fits_meets_its_own_data():

@@ -39,20 +39,22 @@ class Opened:
 
 def opened(dataset: xr.Dataset, spec: Spec) -> Opened:
     """`spec` is that of the attrs, and so of the first fit that went into the Dataset."""
+    _check_own_dims(dataset, spec)
     if dataset.attrs["xfda_format"] == 1:
         return _unsealed(dataset, spec)
-    _check_present(dataset, ["status", *seal.SEAL])
-    small = [
-        name for name in ("status", *seal.SEAL[:3], *seal.checked_names(spec)) if name in dataset
-    ]
-    dataset = dataset.assign(dataset[small].compute().data_vars.variables)
+    _check_present(dataset, [*seal.PER_CELL, seal.PACKED_SPEC])
+    small = [n for n in ("status", *seal.PER_CELL, *seal.checked_names(spec)) if n in dataset]
+    if lazy := [name for name in small if dataset.variables[name].chunks is not None]:
+        dataset = dataset.assign(dataset[lazy].compute().data_vars.variables)
     # Unless told otherwise, concat may keep once what all the fits agree on.
     cells = _cell_sizes(dataset, spec, small)
     status, design, layout, checksum = (
-        dataset.variables[name].set_dims(cells) for name in ("status", *seal.SEAL[:3])
+        dataset.variables[name].set_dims(cells) for name in ("status", *seal.PER_CELL)
     )
-    kept = _kept(status)
-    if design.isnull().values[kept].any():
+    # A masked cell that was opened before has no seal, and the status of a cell without data.
+    blank = np.isnan(design.values) & (status.values == Status.TOO_FEW_SAMPLES)
+    kept = _kept(np.where(blank, np.nan, status.values))
+    if np.isnan(design.values[kept]).any():
         raise ValueError(_DIFFERENT)
     layouts, firsts = np.unique(layout.values[kept], return_index=True)
     places = [dict(zip(cells, place, strict=True)) for place in np.argwhere(kept)[firsts]]
@@ -65,16 +67,22 @@ def opened(dataset: xr.Dataset, spec: Spec) -> Opened:
             "cell, or give them all the same n_components and method."
         )
 
-    spec, dataset = specs[0], dataset.assign(status=status)
+    spec = specs[0]
+    if status.dims != dataset.variables["status"].dims:
+        dataset = dataset.assign(status=status)
     dataset = _with_shared_of(_whole(dataset, spec), spec, places[0])
-    tolerance = 1e-5 if any(dataset[name].dtype == np.float32 for name in small) else 1e-11
-    found = seal.checksum_of(dataset, spec)
+    tolerance = (
+        1e-5 if any(dataset.variables[name].dtype == np.float32 for name in small) else 1e-11
+    )
+    found = seal.checksum_of(dataset.variables, spec)
     if not np.allclose(found[kept], checksum.values[kept], rtol=tolerance, atol=0):
         raise ValueError(_CHANGED)
     # A concatenation may have kept only the first fit's packed spec and shared arrays.
-    if (design.values[kept] != seal.design_of(dataset, spec)).any():
+    if (
+        design.values[kept] != seal.design_of(dataset.attrs["xfda_model"], dataset.variables, spec)
+    ).any():
         raise ValueError(_DIFFERENT)
-    if seal.layout_of(dataset, spec) != layouts[0]:
+    if seal.layout_of(dataset.variables, spec) != layouts[0]:
         raise ValueError(
             "The fits combined here lost the bases or levels in which they differ. Combine them "
             'with xr.concat(fits, dim, data_vars="all", join="outer").'
@@ -87,7 +95,7 @@ def _unsealed(dataset: xr.Dataset, spec: Spec) -> Opened:
     if seal.DESIGN in dataset:
         raise ValueError(_DIFFERENT)
     dataset = _whole(dataset, spec)
-    cells, kept = _cell_sizes(dataset, spec, ["status"]), _kept(dataset.variables["status"])
+    cells, kept = _cell_sizes(dataset, spec, ["status"]), _kept(dataset.variables["status"].values)
     first = _with_shared_of(dataset, spec, dict(zip(cells, np.argwhere(kept)[0], strict=True)))
     for name, dims in spec["shared"].items():
         apart = abs(dataset.variables[name] - first.variables[name])
@@ -101,24 +109,26 @@ def _unsealed(dataset: xr.Dataset, spec: Spec) -> Opened:
     return Opened(_with_blanks(first, {**spec, "integers": counts}), spec)
 
 
-def _cell_sizes(dataset: xr.Dataset, spec: Spec, names: list[str]) -> dict[Hashable, int]:
-    cells = {
-        dim: size
-        for name in names
-        for dim, size in dataset.variables[name].sizes.items()
-        if dim not in spec["dims"].get(name, ())
-    }
-    if own := [dim for dim in dataset.variables["status"].dims if dim in spec["sizes"]]:
+def _check_own_dims(dataset: xr.Dataset, spec: Spec) -> None:
+    """Before anything is read: combining by coordinates may have made a fit of any size."""
+    _check_present(dataset, ["status"])
+    spoilt = [dim for dim in dataset.variables["status"].dims if dim in spec["sizes"]]
+    if spoilt:
         raise ValueError(
-            f"This fit was masked or combined along {own[0]!r}, which is not a dim of its cells. "
-            "Mask whole cells or one variable, and combine no fits that differ in their model."
+            f"This fit was masked or combined along {spoilt[0]!r}, which is not a dim of its "
+            "cells. Mask whole cells or one variable. Combine no fits that differ in their "
+            'model, and give open_mfdataset combine="nested" and a concat_dim.'
         )
-    return {dim: size for dim, size in cells.items() if dim not in spec["sizes"]}
 
 
-def _kept(status: xr.Variable) -> Array:
+def _cell_sizes(dataset: xr.Dataset, spec: Spec, names: list[str]) -> dict[Hashable, int]:
+    sizes = {dim: n for name in names for dim, n in dataset.variables[name].sizes.items()}
+    return {dim: size for dim, size in sizes.items() if dim not in spec["sizes"]}
+
+
+def _kept(status: Array) -> Array:
     """The cells that neither `where` nor an outer join has masked."""
-    kept = status.notnull().values
+    kept = ~np.isnan(status)
     if not kept.any():
         raise ValueError("Every cell of this fit is masked or gone. Select one that was kept.")
     return kept
@@ -133,19 +143,24 @@ def _own_spec(dataset: xr.Dataset, place: Mapping[Hashable, int]) -> Spec:
 
 def _with_shared_of(dataset: xr.Dataset, spec: Spec, place: Mapping[Hashable, int]) -> xr.Dataset:
     """Concatenating and masking repeat what the cells share."""
-    return dataset.assign(
-        {
-            name: dataset.variables[name].isel(place, missing_dims="ignore").compute()
-            for name in spec["shared"]
-        }
-    )
+    shared = {name: dataset.variables[name] for name in spec["shared"]}
+    once = {
+        name: variable.isel(place, missing_dims="ignore").compute()
+        for name, variable in shared.items()
+        if place.keys() & variable.dims or variable.chunks is not None
+    }
+    return dataset.assign(once) if once else dataset
 
 
 def _with_blanks(dataset: xr.Dataset, spec: Spec) -> xr.Dataset:
     """Masked cells as cells without data, and integers as integers again."""
     blank = dict.fromkeys(spec["integers"], 0) | {"status": Status.TOO_FEW_SAMPLES.value}
-    floats = [name for name in blank if dataset.variables[name].dtype.kind == "f"]
-    return dataset.assign({n: dataset.variables[n].fillna(blank[n]).astype(int) for n in floats})
+    filled = {
+        name: variable.fillna(value).astype(int)
+        for name, value in blank.items()
+        if (variable := dataset.variables[name]).dtype.kind == "f"
+    }
+    return dataset.assign(filled) if filled else dataset
 
 
 def _whole(dataset: xr.Dataset, spec: Spec) -> xr.Dataset:
@@ -156,12 +171,12 @@ def _whole(dataset: xr.Dataset, spec: Spec) -> xr.Dataset:
         if name not in dataset and not all(sizes[dim] for dim in own):
             shape = {**(cells if name in spec["dims"] else {}), **{dim: sizes[dim] for dim in own}}
             dataset = dataset.assign({name: (list(shape), np.empty(list(shape.values())))})
-    dataset = dataset.assign_coords({d: np.array([], object) for d in labels if not labels[d]})
+    if empty := {dim: np.array([], object) for dim in labels if not labels[dim]}:
+        dataset = dataset.assign_coords(empty)
     _check_present(dataset, list(dims))
-    padded = [dim for dim in sizes if dim.startswith(PRIVATE) or dim in labels]
-    dataset = dataset.isel(
-        {dim: slice(sizes[dim]) for dim in padded if dataset.sizes.get(dim, 0) > sizes[dim]}
-    )
+    paddable, found = [d for d in sizes if d.startswith(PRIVATE) or d in labels], dataset.sizes
+    if padded := {dim: slice(sizes[dim]) for dim in paddable if found.get(dim, 0) > sizes[dim]}:
+        dataset = dataset.isel(padded)
     for name, own in dims.items():
         for dim in own:
             if dataset.variables[name].sizes.get(dim) != sizes[dim]:

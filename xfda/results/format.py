@@ -25,7 +25,7 @@ from xfda.numerics.status import Status
 from xfda.results.cells import opened
 from xfda.results.labels import Along, Entry, labelled, plain
 from xfda.results.migration import upgraded
-from xfda.results.seal import design_of, sealed
+from xfda.results.seal import design_of, seal_of
 
 FORMAT = 2
 
@@ -125,21 +125,30 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
     for variable in variables.values():
         if variable.attrs.get("units") in _DURATIONS:
             variable.attrs["units"] = variable.attrs["units"].removesuffix("s")
-    fit = xr.Dataset(variables, coords)
-    fit.attrs = {"xfda_model": contents.model, "xfda_format": FORMAT}
+    sizes = {d: n for v in (*variables.values(), *coords.values()) for d, n in v.sizes.items()}
     spec: dict[str, Any] = {
         "formula": _describe(frame.formula),
         "options": options,
         "dims": {name: entry.dims for name, entry in entries.items()},
         "shared": {name: entry.dims for name, (entry, _) in shared.items()},
         "labels": {dim: np.asarray(labels).tolist() for dim, labels in contents.labels.items()},
-        "sizes": {dim: size for dim, size in fit.sizes.items() if dim not in cell_dims},
+        "sizes": {dim: size for dim, size in sizes.items() if dim not in cell_dims},
         "integers": [name for name, each in variables.items() if each.dtype.kind == "i"],
     }
-    spec["design"] = design_of(fit, spec)
+    spec["design"] = design_of(contents.model, variables, spec)
+    variables |= seal_of(variables, spec)
+    attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
+    # An outer join pads only the dims that have labels.
+    private = {d: n for v in variables.values() for d, n in v.sizes.items() if d not in coords}
+    coords |= {d: _numbered(d, n) for d, n in private.items() if str(d).startswith(PRIVATE)}
     # netCDF 3 cannot hold an empty dim.
     empty = [dim for dim, size in spec["sizes"].items() if not size]
-    return sealed(fit, spec).drop_dims(empty).assign_attrs(xfda_spec=json.dumps(spec))
+    fit = xr.Dataset(variables, coords, attrs)
+    return fit.drop_dims(empty) if empty else fit
+
+
+def _numbered(dim: Hashable, size: int) -> xr.Variable:
+    return xr.Variable((dim,), np.arange(size, dtype=np.int32))
 
 
 def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variable]:
@@ -195,7 +204,7 @@ class Fit:
             )
         self.model: str = attrs["xfda_model"]
         whole = opened(dataset, json.loads(attrs["xfda_spec"]))
-        self._is_mixed = whole.is_mixed
+        self.is_mixed = whole.is_mixed
         self.dataset, self._spec = upgraded(whole.dataset, whole.spec)
         self._dims: dict[str, list[str]] = self._spec["dims"] | self._spec["shared"]
         self.cells: xr.DataArray = self.dataset["status"]
@@ -215,7 +224,7 @@ class Fit:
     def variable(self, name: str) -> xr.Variable:
         """A variable in memory, with its cell dims first and its grids ascending."""
         dims = self._dims[name]
-        if self._is_mixed and any(dim.startswith(PRIVATE) for dim in dims):
+        if self.is_mixed and any(dim.startswith(PRIVATE) for dim in dims):
             raise ValueError(
                 "The fits combined here learnt different bases or levels, and this needs one kind "
                 "at a time. Select a cell first."

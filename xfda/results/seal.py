@@ -17,20 +17,20 @@ from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.records import PRIVATE
 
 Spec = dict[str, Any]
+Variables = Mapping[Any, xr.Variable]
 
 DESIGN = "xfda_design"
 LAYOUT = "xfda_layout"
 CHECKSUM = "xfda_checksum"
 PACKED_SPEC = "xfda_packed_spec"
-SEAL = (DESIGN, LAYOUT, CHECKSUM, PACKED_SPEC)
+PER_CELL = (DESIGN, LAYOUT, CHECKSUM)
 
 _PAGE = 2048
 """A packed spec is padded to a multiple of these bytes, so that most fits agree in its length."""
 
 
-def sealed(fit: xr.Dataset, spec: Spec) -> xr.Dataset:
-    """The fit with its seal, and with numbered private dims, which an outer join can then pad."""
-    cells, packed = fit.variables["status"].sizes, zlib.compress(json.dumps(spec).encode())
+def seal_of(variables: Variables, spec: Spec) -> dict[str, xr.Variable]:
+    cells, packed = variables["status"].sizes, zlib.compress(json.dumps(spec).encode())
     words = np.frombuffer(packed + bytes(-len(packed) % _PAGE), "<i2").astype(np.int16)
 
     def each(digest: int) -> Array:
@@ -38,13 +38,15 @@ def sealed(fit: xr.Dataset, spec: Spec) -> xr.Dataset:
 
     seal = {
         DESIGN: (cells, each(spec["design"]), "digest of the model as it was asked for"),
-        LAYOUT: (cells, each(layout_of(fit, spec)), "digest of the spec and the shared arrays"),
-        CHECKSUM: (cells, checksum_of(fit, spec), "checksum of the estimates"),
+        LAYOUT: (
+            cells,
+            each(layout_of(variables, spec)),
+            "digest of the spec and the shared arrays",
+        ),
+        CHECKSUM: (cells, checksum_of(variables, spec), "checksum of the estimates"),
         PACKED_SPEC: (["xfda_word"], words, "the spec, compressed"),
     }
-    fit = fit.assign({k: (list(dims), v, {"long_name": n}) for k, (dims, v, n) in seal.items()})
-    private = {dim: size for dim, size in fit.sizes.items() if str(dim).startswith(PRIVATE)}
-    return fit.assign_coords({d: np.arange(n, dtype=np.int32) for d, n in private.items() if n})
+    return {k: xr.Variable(list(dims), v, {"long_name": n}) for k, (dims, v, n) in seal.items()}
 
 
 def unpacked(words: Array) -> Spec | None:
@@ -56,25 +58,25 @@ def unpacked(words: Array) -> Spec | None:
         return None
 
 
-def design_of(fit: xr.Dataset, spec: Spec) -> int:
+def design_of(model: str, variables: Variables, spec: Spec) -> int:
     """A digest of what the user chose. It leaves out what the terms learnt from the data."""
     formula = spec["formula"]
     inputs = [formula["response"], *formula["predictors"], *formula["extras"].values()]
     chosen = [
-        fit.attrs["xfda_model"],
+        model,
         [(v["name"], v["units"], v["grid"]) for v in inputs if v],
         [v["levels"] for v in formula["predictors"] if not v["labels"]],
         [formula[key] for key in ("sample_dims", "intercept", "serial", "cutoff")],
         {name: option for name, option in spec["options"].items() if name != "terms"},
     ]
-    grids = [np.sort(fit.variables[name].values) for name in spec["shared"] if "_grid_" in name]
+    grids = [np.sort(variables[name].values) for name in spec["shared"] if "_grid_" in name]
     return _digest(chosen, grids)
 
 
-def layout_of(fit: xr.Dataset, spec: Spec) -> int:
+def layout_of(variables: Variables, spec: Spec) -> int:
     """A digest of all that the cells of one call share."""
     arrays = {name: dims for name, dims in spec["shared"].items() if "_grid_" not in name}
-    return _digest(spec, [fit.variables[n].transpose(*dims).values for n, dims in arrays.items()])
+    return _digest(spec, [variables[n].transpose(*dims).values for n, dims in arrays.items()])
 
 
 def _digest(described: Any, arrays: list[Array]) -> int:
@@ -94,15 +96,15 @@ def checked_names(spec: Spec) -> list[str]:
     ]
 
 
-def checksum_of(fit: xr.Dataset, spec: Spec) -> Any:
+def checksum_of(variables: Variables, spec: Spec) -> Any:
     """1 + Σ over variables of log(1 + Σ|values|), for each cell; lazy if the fit is.
 
     It is not linear, so no sum, mean or multiple of cells has the right one. It is continuous, so
     fits that agree to rounding agree in it too, and it ignores the order of a grid.
     """
     dims: Mapping[str, list[str]] = spec["dims"]
-    fields = [Field(name, fit.variables[name], tuple(dims[name])) for name in checked_names(spec)]
-    table = Table(tuple(f for f in fields if f.variable.size), {}, fit.variables["status"].sizes)
+    fields = [Field(name, variables[name], tuple(dims[name])) for name in checked_names(spec)]
+    table = Table(tuple(f for f in fields if f.variable.size), {}, variables["status"].sizes)
     return map_samples(table, _checksum, {CHECKSUM: Output()})[CHECKSUM]
 
 
