@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-import xfda
 from tests.benchmarks import designs, r, scale
 from tests.benchmarks.dependence import as_cells, covers, generators, percent, rms
 from tests.benchmarks.designs import autoregressive, normal
@@ -257,7 +256,7 @@ def _fit_files(paths):
 
 
 def files(quick):
-    """In a fresh process, from a file for each year: the fit, and each cell's attributable share."""
+    """In a fresh process, from a file for each year: the fits and their attributable shares."""
     cells, years = (3, 2) if quick else (1000, 10)
     data = as_cells(series, cells, surface=j_shape, days=365 * years).drop_vars("fraction")
     with tempfile.TemporaryDirectory() as folder:

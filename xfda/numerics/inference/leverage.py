@@ -21,7 +21,7 @@ WIDE = 48
 
 @dataclass(frozen=True)
 class Leverages:
-    """(..., size, size) matrices. Each is either in `small`, or diagonalised, and zero in the other.
+    """(..., size, size) matrices. Each is in `small`, or diagonalised and zero there.
 
     `seen` flags the eigenvalues that are not saturated.
     """
