@@ -130,7 +130,7 @@ def test_references_and_the_distribution_of_values():
     curve = fit.fda.cumulative(values=[-2, 0, 2])
     np.testing.assert_allclose(curve.reference, data.x.integrate("t").mean() / 4)
     np.testing.assert_allclose(
-        curve.share[1], (abs(data.x) < 1).integrate("t").mean() / 4, atol=0.02
+        curve.share[1], (1.0 * (abs(data.x) < 1)).integrate("t").mean() / 4, atol=0.02
     )
     least = fit.fda.cumulative(reference="minimum")
     assert least.reference_lower < least.reference < least.reference_upper

@@ -45,12 +45,12 @@ def over_pieces(
     table: Table, arrays: Sequence[da.Array], task: Callable[[Piece], Any], dims: Sequence[Hashable]
 ) -> da.Array:
     """An object array over `dims` with the task's result for each chunk; no other dim is split."""
-    whole = {dim for field in table.fields for dim in field.variable.dims} - set(dims)
+    whole = {dim for field in table.fields for dim in field.sizes} - set(dims)
     axis = {dim: number for number, dim in enumerate([*dims, *whole])}
     operands = [
         operand
         for field, array in zip(table.fields, arrays, strict=True)
-        for operand in (array, tuple(axis[dim] for dim in field.variable.dims))
+        for operand in (array, tuple(axis[dim] for dim in field.sizes))
     ]
     job = _Job(table.layout, task, len(axis))
     # The whole dims stay in the output's index: contracting them would copy every chunk.

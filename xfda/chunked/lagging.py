@@ -33,7 +33,7 @@ class Windows:
             np.searchsorted(ordered, self.ticks - self.lags[0], "right"),
         )
 
-    @property
+    @cached_property
     def complete(self) -> Array:
         """The samples whose whole window is on the time axis."""
         start, stop = self._ranks
@@ -54,7 +54,6 @@ class Windows:
 
 def windowed(values: Array, starts: Array, axis: int, size: int) -> Array:
     """From the values that `Windows.reach` asked for, the windows, along a new last axis."""
-    starts = starts.ravel()
     steps = np.maximum(starts[:, None], 0) + np.arange(size)[::-1]
     found = np.take(np.moveaxis(values, axis, -1).astype(float), steps, axis=-1, mode="clip")
     found[..., starts < 0, :] = np.nan

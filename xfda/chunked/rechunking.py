@@ -4,14 +4,18 @@ import math
 import sys
 import uuid
 from collections.abc import Hashable
+from functools import partial
 from typing import Literal
 
 import dask
 import dask.array as da
+import numpy as np
 import xarray as xr
 
+from xfda.chunked.applying import refuse_expressions
+from xfda.chunked.lagging import windowed
 from xfda.chunked.spilling import through_disk
-from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Table, tile_shape
+from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Field, Table, chunk_regions, tile_shape
 
 Chunks = dict[Hashable, tuple[int, ...]]
 
@@ -26,13 +30,15 @@ def plan_chunks(table: Table, *, whole_samples: bool = False, most: int | None =
     """Chunks for the cell and sample dims: those of the largest input, where they will do.
 
     They are cut to `most` (cell, sample) pairs, or cells if `whole_samples`. Without `most`, they
-    are cut only to make room for a core dim that has to be joined.
+    are cut only to make room for a core dim that has to be joined, or made from a series.
     """
     lazy = [field for field in table.fields if field.variable.chunks is not None]
     chunks: Chunks = {}
     for field in sorted(lazy, key=lambda field: field.variable.size):
         chunks.update(field.variable.chunksizes)
-    joined = any(len(f.variable.chunksizes[dim]) > 1 for f in lazy for dim in f.core_dims)
+    joined = any(field.windows for field in table.fields) or any(
+        len(field.variable.chunksizes[dim]) > 1 for field in lazy for dim in field.core_dims
+    )
     if most is None and (joined or table.sizes.keys() - chunks.keys()):
         most = TASK_VALUES // table.width
     chunks = {dim: chunks.get(dim, (size,)) for dim, size in table.sizes.items()}
@@ -78,7 +84,31 @@ def rechunked(table: Table, chunks: Chunks, *, use: Use = "later") -> list[da.Ar
         if id(field.variable) not in arrays:
             target = tuple(chunks.get(d, (n,)) for d, n in field.variable.sizes.items())
             arrays[id(field.variable)] = _with_chunks(field.variable, target, use)
-    return [arrays[id(field.variable)] for field in table.fields]
+    return [_lagged(field, arrays[id(field.variable)]) for field in table.fields]
+
+
+def _lagged(field: Field, series: da.Array) -> da.Array:
+    """Each chunk of a series borrows the times before it, and only then becomes windows."""
+    if field.windows is None:
+        return series
+    axis, size = field.variable.dims.index(field.windows.dim), len(field.windows.lags)
+    regions = chunk_regions({axis: series.chunks[axis]})
+    reaches, starts = zip(*(field.windows.reach(region[axis]) for region in regions), strict=True)
+    refuse_expressions("lags", xr.Variable(field.variable.dims, series))
+    borrowed = da.take(series, np.concatenate(reaches), axis)
+    axes = tuple(range(series.ndim))
+    return da.blockwise(
+        partial(windowed, axis=axis, size=size),
+        (*axes, -1),
+        borrowed.rechunk({axis: tuple(map(len, reaches))}, method="tasks"),
+        axes,
+        da.from_array(np.concatenate(starts), (series.chunks[axis],)),
+        (axis,),
+        new_axes={-1: size},
+        adjust_chunks={axis: series.chunks[axis]},
+        align_arrays=False,
+        meta=np.empty((0,) * (series.ndim + 1)),
+    )
 
 
 def _with_chunks(variable: xr.Variable, target: tuple[tuple[int, ...], ...], use: Use) -> da.Array:

@@ -4,7 +4,7 @@ Small cells are grouped into tiles, and a task reads its tile once and fits it w
 is fitted from here, each of the procedure's passes being a parallel reduction over its samples.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -28,6 +28,8 @@ from xfda.chunked.threads import n_threads, run_threaded, task_values
 from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
 
 LARGE_CELLS_AT_ONCE = 16
+KEPT_VALUES = 2**24
+"""The most values that a fit keeps from pass to pass, so as not to make them again: 134 MB."""
 LAZY_CELL_VALUES = 2**27
 """The most values in a cell that one task may hold: 1 GB."""
 
@@ -184,6 +186,30 @@ class _Batch:
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         return self.piece.reduce(statistic, self.cells)
 
+    def kept(self, function: Callable[[Block], Block], values_each: int) -> Samples | None:
+        width = values_each + self.piece.values_each(state=False)
+        if self.n_cells * self.piece.n_samples * width > KEPT_VALUES:
+            return None
+        return _Kept([[function(block) for block in self.piece.blocks(self.cells)]], Progress())
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """Blocks in memory, in the groups that tasks take."""
+
+    groups: Sequence[Sequence[Block]]
+    progress: Progress
+
+    @property
+    def n_cells(self) -> int:
+        return self.groups[0][0].shape[0]
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        def task(blocks: Sequence[Block]) -> Statistic:
+            return merged(map(statistic, blocks))
+
+        return merged(run_threaded(task, self.groups, self.progress))
+
 
 def _solve_piece(procedure: Procedure, skip_masked: bool, piece: Piece) -> Arrays:
     masked = piece.masked() if skip_masked else np.zeros(piece.n_cells, bool)
@@ -235,8 +261,19 @@ class _Streamed:
 
             boxes = graphs.over_pieces(table, self.arrays, task, list(table.samples))
             return graphs.merge_all(boxes, self.progress, bulky=table.summed > TASK_VALUES)
+        return merged(self._by_region(task))
+
+    def kept(self, function: Callable[[Block], Block], values_each: int) -> Samples | None:
+        table = self.table
+        if table.is_lazy or table.n_samples * (table.width + values_each) > KEPT_VALUES:
+            return None
+        groups = self._by_region(lambda piece: [function(block) for block in piece.blocks()])
+        return _Kept(list(groups), self.progress)
+
+    def _by_region(self, task: Callable[[Piece], Any]) -> Iterator[Any]:
+        table = self.table
         regions = tiles(table.samples, task_values(table.n_samples * table.width) // table.width)
-        return merged(run_threaded(lambda region: task(table.read(region)), regions, self.progress))
+        return run_threaded(lambda region: task(table.read(region)), regions, self.progress)
 
 
 def _solve_large(procedure: Procedure, table: Table, progress: Progress) -> Arrays:

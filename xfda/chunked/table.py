@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xfda.chunked.lagging import Windows, windowed
 from xfda.numerics.blocks import Array, Block, Statistic
 
 Sizes = Mapping[Hashable, int]
@@ -36,6 +37,8 @@ class Field:
         Turns raw (cells, samples, *core) values into what the numerics expect.
     is_state
         Whether it belongs to a cell and not to a sample.
+    windows
+        If the variable is a series. Its first core dim is then that of the lags, which it lacks.
     """
 
     role: str
@@ -43,6 +46,21 @@ class Field:
     core_dims: tuple[Hashable, ...] = ()
     prepare: Callable[[Array], Array] = np.asarray
     is_state: bool = False
+    windows: Windows | None = None
+
+    @property
+    def sizes(self) -> dict[Hashable, int]:
+        """Of the values that are read."""
+        lags = {self.core_dims[0]: len(self.windows.lags)} if self.windows else {}
+        return {**self.variable.sizes, **lags}
+
+    def read(self, region: Region) -> Array:
+        if self.windows is None:
+            return _values(self.variable, region)
+        dim = self.windows.dim
+        reach, starts = self.windows.reach(region.get(dim, slice(None)))
+        values = _values(self.variable, {**region, dim: reach})  # type: ignore[dict-item]
+        return windowed(values, starts, self.variable.dims.index(dim), len(self.windows.lags))
 
 
 @dataclass(frozen=True)
@@ -79,7 +97,7 @@ class Table:
     def width(self) -> int:
         """The number of values that one sample has in one cell."""
         return sum(
-            math.prod(field.variable.sizes[dim] for dim in field.core_dims)
+            math.prod(field.sizes[dim] for dim in field.core_dims)
             for field in self.fields
             if not field.is_state
         )
@@ -87,8 +105,7 @@ class Table:
     @cached_property
     def layout(self) -> "Layout":
         readers = tuple(
-            _Reader(f.role, f.variable.dims, f.core_dims, f.prepare, f.is_state)
-            for f in self.fields
+            _Reader(f.role, tuple(f.sizes), f.core_dims, f.prepare, f.is_state) for f in self.fields
         )
         return Layout(readers, tuple(self.cells), tuple(self.samples), self.derived)
 
@@ -96,7 +113,7 @@ class Table:
         return replace(self, fields=self.fields + fields)
 
     def isel(self, region: Region) -> "Table":
-        """A region of the table, still unread."""
+        """Some cells of the table, still unread."""
 
         def narrowed(sizes: Sizes) -> Sizes:
             return {d: len(range(n)[region.get(d, slice(None))]) for d, n in sizes.items()}
@@ -108,7 +125,7 @@ class Table:
 
     def read(self, region: Region) -> "Piece":
         """Read a region. Slicing comes first, so that a file is never read whole."""
-        return self.layout.piece([_values(f.variable, region) for f in self.fields])
+        return self.layout.piece([field.read(region) for field in self.fields])
 
 
 def _cut(variable: xr.Variable, region: Region) -> xr.Variable:
@@ -235,9 +252,12 @@ class Piece:
     def reduce(
         self, statistic: Callable[[Block], Statistic], cells: slice | Array = slice(None)
     ) -> Statistic:
+        return merged(map(statistic, self.blocks(cells)))
+
+    def blocks(self, cells: slice | Array = slice(None)) -> Iterator[Block]:
         # A statistic may be as large as dozens of samples, and each block pays to merge one.
-        sample_runs = self.sample_runs(self.count(cells), min_samples=64)
-        return merged(statistic(self.block(cells, samples)) for samples in sample_runs)
+        for samples in self.sample_runs(self.count(cells), min_samples=64):
+            yield self.block(cells, samples)
 
 
 def merged(statistics: Iterator[Statistic]) -> Statistic:

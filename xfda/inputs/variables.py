@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xfda.chunked import Field, apply_to_chunks
-from xfda.chunked.lagging import Windows, windowed
+from xfda.chunked.lagging import Windows
 from xfda.inputs.arrays import Named, plain_labels
 from xfda.inputs.grids import Grid, check_units
 from xfda.inputs.series import Timeline
@@ -86,21 +86,8 @@ class Variable:
         if self.grid is None:
             return Field(role, numeric(item), (), Numbers(self.name, None, non_negative))
         if self.series is not None:
-            windows = self.windows(item)
-            variable = numeric(item)
-            reach, starts = windows.reach(slice(None))
-            values = windowed(
-                variable.isel({self.series: reach}).values,
-                starts,
-                variable.get_axis_num(self.series),
-                self.grid.size,
-            )
-            return Field(
-                role,
-                xr.Variable((*variable.dims, self.grid.dim), values),
-                (self.grid.dim,),
-                Numbers(self.name),
-            )
+            windows, prepare = self.windows(item), Numbers(self.name)
+            return Field(role, numeric(item), (self.grid.dim,), prepare, windows=windows)
         if self.weighting == "mask" and item.array.dtype.kind != "b":
             raise ValueError(
                 f"The fit's grid_weights were a mask, but {self.name!r} holds {item.array.dtype} "

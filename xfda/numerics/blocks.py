@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,6 +93,28 @@ class Samples(Protocol):
         """Read the data once, and merge the statistic of each block. It must pickle."""
 
 
+@runtime_checkable
+class Keeping(Protocol):
+    """Samples that may be able to hold their blocks in memory."""
+
+    def kept(self, function: Callable[[Block], Block], values_each: int) -> Samples | None:
+        """The blocks after a function that adds so many values to each sample, if there is room."""
+
+
+def prepared(samples: Samples, function: Callable[[Block], Block], values_each: int) -> Samples:
+    """Spare later passes a function of each block, where its results can be kept. Elsewhere the
+    samples stay as they are."""
+
+    def kept(own: Samples, function: Callable[[Block], Block]) -> Samples | None:
+        if isinstance(own, SomeCells):
+            return kept(own.selected, function)
+        if isinstance(own, Mapped):
+            return kept(own.samples, partial(_after, own.function, function))  # type: ignore[arg-type]
+        return own.kept(function, values_each) if isinstance(own, Keeping) else None
+
+    return kept(samples, function) or samples
+
+
 class Cells(Samples, Protocol):
     """Samples whose cells' state can be had without reading them."""
 
@@ -127,10 +149,14 @@ class SomeCells:
     def n_cells(self) -> int:
         return len(self.cells)
 
-    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+    @property
+    def selected(self) -> Samples:
         if self.n_cells == self.samples.n_cells:
-            return self.samples.reduce(statistic)
-        return Mapped(self.samples, partial(Block.select, cells=self.cells)).reduce(statistic)
+            return self.samples
+        return Mapped(self.samples, partial(Block.select, cells=self.cells))
+
+    def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
+        return self.selected.reduce(statistic)
 
 
 def _after(

@@ -8,7 +8,7 @@ import numpy as np
 
 from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.engine.coefficients import linear_predictor
-from xfda.numerics.engine.design import Collected, Design, States
+from xfda.numerics.engine.design import Collected, Design, Rows, States
 from xfda.numerics.families.protocol import Controls, Family, Local, Observed
 from xfda.numerics.groups.absorbed import Absorbed
 from xfda.numerics.groups.layout import Membership
@@ -66,6 +66,17 @@ class Working:
     fitted_deviance: Array | float = 0.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Featured(Block):
+    """A block with what is the same in every pass: its rows, with a spare last column, and the
+    weights of the samples that are used."""
+
+    rows: Rows
+    used_weights: Array
+    tallies: Tallies
+    membership: Membership | None
+
+
 @dataclass(frozen=True)
 class Training:
     """The training samples at given coefficients; without any, at the family's starting values.
@@ -96,19 +107,35 @@ class Training:
             return coefficients
         return coefficients + np.pad(self.known, ((0, 0), (0, self.design.prior.size)))
 
-    def working(self, block: Block) -> Working:
-        design, family, first = self.design, self.family, self.coefficients is None
+    def featured(self, block: Block, *, describing: bool = True) -> Featured:
+        design = self.design
         screened = design.screen(block, self.states)
         weights, tallies = tally(block, screened)
-        used = weights > 0
+        return Featured(
+            block.predictors,
+            block.named,
+            block.state,
+            rows=design.rows(
+                block, screened, self.states, weights if describing else None, spare=1
+            ),
+            used_weights=weights,
+            tallies=tallies,
+            membership=design.groups.membership(block) if design.groups else None,
+        )
+
+    def working(self, block: Block) -> Working:
+        design, family, first = self.design, self.family, self.coefficients is None
         describing = first and self.absorbed is None
-        found = design.rows(block, screened, self.states, weights if describing else None, spare=1)
-        membership = design.groups.membership(block) if design.groups else None
+        found = (
+            block if isinstance(block, Featured) else self.featured(block, describing=describing)
+        )
+        rows = found.rows.values.copy() if found is block else found.rows.values
+        weights, membership, used = found.used_weights, found.membership, found.used_weights > 0
 
         def given(role: str, default: float) -> Any:
             return np.where(used, block.named[role], 1.0) if role in block.named else default
 
-        rows, offset = found.values, given("offset", 0.0)
+        offset = given("offset", 0.0)
         observed = Observed(
             given("response", 0), given("trials", 1), given("quantile", 0), self.bulk
         )
@@ -123,7 +150,7 @@ class Training:
             if describing:
                 moments = Moments.of_rows(response[..., None], weights)
                 constant = family.log_constant(observed, weights).sum(-1)
-                description = Description(tallies, moments, found.descriptions, constant)
+                description = Description(found.tallies, moments, found.rows.descriptions, constant)
         else:
             eta = linear_predictor(rows[..., :-1], self.coefficients) + offset
             if membership is not None and self.effects is not None:
