@@ -11,7 +11,7 @@ from xfda.numerics.additive.terms import edf_of, tests_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.bases.curves import is_explicit
 from xfda.numerics.bases.values import Identity
-from xfda.numerics.blocks import Array, Arrays, Block, Samples
+from xfda.numerics.blocks import Array, Arrays, Block, Samples, prepared
 from xfda.numerics.engine.design import INTERCEPT, Design, States
 from xfda.numerics.engine.model import Model, PenalisedFit, outcome
 from xfda.numerics.engine.newton import Estimate, estimate
@@ -110,6 +110,7 @@ class AdditiveModel(Model):
             self.dependence,
             self.n_samples <= FEW_SAMPLES and not design.groups,
         )
+        samples = prepared(samples, training.featured, design.n_columns)
         found = estimate(samples, training, self._tuning())
         problem = found.solution.spectrum.problem
         results.ended(cells, found.count, *outcome(design, problem, found.status))
