@@ -105,8 +105,8 @@ class ConcurrentModel(Model):
         refused = is_too_sparse(count, found.n_used, design.n_fixed) & ~sparse
         results.arrays["status"][cells[refused]] = Status.TOO_SPARSE
         for some in self._sparse.batches(np.flatnonzero(sparse)) if sparse.any() else ():
-            own = select((found, states), some)
-            self._sparse.fill(results, cells[some], SomeCells(samples, some), *own)
+            part = select((found, states), some)
+            self._sparse.fill(results, cells[some], SomeCells(samples, some), *part)
         if len(some := np.flatnonzero(~sparse & ~refused & (count.max(-1) > design.n_fixed))):
             own = found, states, n_uninformative
             own = own if len(some) == len(cells) else select(own, some)
