@@ -1,5 +1,6 @@
 """Fits under xarray's own operations: right, or refused."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -192,6 +193,9 @@ def test_a_fit_without_coefficients_survives_netcdf_3(engine, cells, tmp_path):
     saved = xr.load_dataset(tmp_path / "fit.nc", engine=engine)
     xr.testing.assert_identical(saved.fda.predict_interval(data), fit.fda.predict_interval(data))
     assert repr(saved.fda.summary()) == repr(fit.fda.summary())
+    figure = saved.fda.plot()
+    plt.close(figure)
+    assert any(axes.has_data() for axes in figure.axes)
 
 
 def test_days_stay_numbers_and_status_has_flags(tmp_path):

@@ -105,9 +105,9 @@ def _measures(collection: Collection, max_missing: float) -> Field:
     """Each curve's measures, as a field whose blocks hold all the curves of a cell."""
     grid, table, dtype = collection.grid, collection.table, collection.item.array.dtype
     # A lazy median would keep every chunk in memory until it is known.
-    medians = np.asarray(
-        map_samples(collection.by_point(), point_medians, {"median": Output()})["median"]
-    )
+    points = collection.by_point()
+    lazy = map_samples(points, point_medians, {"median": Output()})["median"]
+    medians = xr.Variable(list(points.sizes), lazy).compute().values
     precision = float(np.finfo(dtype if dtype == np.float32 else float).eps)
     core: dict[Hashable, int] = {"xfda_measure": len(Measures._fields)}
     found = map_samples(

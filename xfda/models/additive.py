@@ -407,7 +407,7 @@ def _without_crossing(found: xr.Dataset, *, descending: bool) -> xr.Dataset:
     sort = partial(_sorted, rank.max() - rank if descending else rank)
 
     def ordered(variable: xr.Variable) -> xr.Variable:
-        sizes = {"quantile": len(rank)}
+        sizes: dict[Hashable, int] = {"quantile": len(rank)}
         new = apply_to_chunks(sort, variable, dtype=float, core_dims=list(sizes), new_sizes=sizes)
         return new.transpose(*variable.dims)
 

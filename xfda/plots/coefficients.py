@@ -60,8 +60,7 @@ def coef(
     ax, row, col, col_wrap
         As in `effect`.
     """
-    regression_of(fit)
-    known, bands = fit["term"].values.tolist(), Bands(confidence, simultaneous)
+    known, bands = list(regression_of(fit).model.design.labels), Bands(confidence, simultaneous)
     terms = known if term is None else [term] if isinstance(term, str) else list(term)
     if not known:
         raise ValueError("This fit has neither an intercept nor covariates. Use plot.slope().")
@@ -77,7 +76,7 @@ def coef(
 
 def notable_terms(fit: xr.Dataset) -> list[str]:
     """All the terms, but for the intercept of a forest plot."""
-    terms = fit["term"].values.tolist()
+    terms = fit["term"].values.tolist() if "term" in fit.coords else []
     return [term for term in terms if term != INTERCEPT or not is_forest(fit)]
 
 
@@ -98,7 +97,7 @@ def without(terms: Sequence[str], factors: Sequence[LinearTerm]) -> list[str]:
 
 
 def is_forest(fit: xr.Dataset) -> bool:
-    return fit["coef"].ndim == 1
+    return "coef" in fit and fit["coef"].ndim == 1
 
 
 def coef_panels(fit: xr.Dataset, terms: Sequence[str], bands: Bands, room: int) -> list[Panel]:

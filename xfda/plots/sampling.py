@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xfda.chunked import refuse_expressions
 from xfda.numerics.blocks import Array
 from xfda.numerics.status import Status
 from xfda.plots.text import how_many, listed, place_name
@@ -34,6 +35,7 @@ def at_random(count: int, limit: int, groups: Array | None = None) -> Array:
 
 def pick(data: xr.Dataset, dims: Sequence[Hashable], positions: Array) -> xr.Dataset:
     """The entries at flat `positions` of `dims`, along `PICKED`."""
+    refuse_expressions("plots", *data.data_vars.values())
     if not dims:
         return data.expand_dims(PICKED).isel({PICKED: positions})
     indices = np.unravel_index(positions, [data.sizes[dim] for dim in dims])
