@@ -84,7 +84,7 @@ def _are_sparse(values: xr.DataArray, depths: xr.DataArray) -> bool:
     """Whether over half the curves that have a value have no depth."""
     if depths.notnull().all():
         return False
-    counts = values.count(values.dims[-1]).compute()
+    counts = values.count(values.dims[-1:]).compute()
     return bool(2 * depths.count() < (counts > 0).sum() and (counts > 1).sum() >= FEWEST_CURVES)
 
 
