@@ -28,8 +28,8 @@ from xfda.chunked.threads import n_threads, run_threaded, task_values
 from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
 
 LARGE_CELLS_AT_ONCE = 16
-KEPT_VALUES = 2**24
-"""The most values that a fit keeps from pass to pass, so as not to make them again: 134 MB."""
+KEPT_VALUES = 2**25
+"""The most values that a fit keeps from pass to pass, so as not to make them again: 268 MB."""
 LAZY_CELL_VALUES = 2**27
 """The most values in a cell that one task may hold: 1 GB."""
 
