@@ -105,6 +105,12 @@ def test_the_examples_run(name, printed, scratch, capsys):
     assert printed in capsys.readouterr().out
 
 
+def test_the_london_example_runs(shared_data, scratch, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["london.py", str(shared_data / "london_deaths.nc")])
+    runpy.run_path(str(ROOT / "examples" / "london.py"), run_name="__main__")
+    assert "Due to heat" in capsys.readouterr().out
+
+
 def test_the_cluster_example_runs():
     command = [sys.executable, ROOT / "examples" / "larger_than_memory.py", "--curves", "40000"]
     printed = subprocess.check_output(

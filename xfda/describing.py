@@ -67,6 +67,9 @@ def _methods_of(model: Regression) -> dict[str, str]:
     apply = "predict, predict_interval, residuals, cross_validate"
     return {
         "Read": "summary, plot, slope, confint" + ", effect" * bool(model.functions),
+        "Ask": "contrast"
+        + ", cumulative" * (model.response.grid is None)
+        + ", attributable" * (model.link == "log"),
         "Apply": apply + ", extrapolation" * (model.response.grid is None),
     }
 

@@ -181,7 +181,10 @@ def london(quick):
     def fitted():
         return lag_fit(data, 25, covariates=["weekday", Smooth("time", df=df)])
 
-    fit, own = fitted(), seconds(lambda: fitted().fda.cumulative(reference=20), 0 if quick else 5)
+    fit, own = (
+        fitted(),
+        seconds(lambda: fitted().fda.cumulative(reference=20), 1e-9 if quick else 5),
+    )
     rows = [["xfda", *(_risk(fit, value, 20) for value in values), shown(own), ""]]
     models = {
         "dlnm, the paper's knots": """timed(function() {
@@ -223,7 +226,7 @@ def small_areas(quick):
         terms = ["weekday", Fixed(["area", "month"]), Smooth("day", df=3, by="summer")]
         return lag_fit(data, 3, sample_dims=["area", "time"], covariates=terms)
 
-    own = seconds(lambda: fitted().fda.cumulative(reference=16), 0 if quick else 5)
+    own = seconds(lambda: fitted().fda.cumulative(reference=16), 1e-9 if quick else 5)
     rows = [["xfda", _risk(fitted(), 25, 16), shown(own), ""]]
     if r.available("dlnm", "gnm") and not quick:
         columns = {"x": data.temperature, "y": data.deaths, "day": data.day, "year": date.year}

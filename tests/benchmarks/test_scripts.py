@@ -11,6 +11,7 @@ from tests.benchmarks import (
     features,
     function_on_function,
     groups,
+    lags,
     peers,
     pooling,
     r,
@@ -88,6 +89,12 @@ def test_the_table_of_smooth_terms_is_whole_without_r(capsys, monkeypatch):
 def test_the_pooling_tables_are_whole(capsys):
     pooling.main(quick=True)
     assert "| similar, spread 0 | plafm | " in capsys.readouterr().out
+
+
+def test_the_tables_of_lags_are_whole_without_r(capsys, monkeypatch):
+    monkeypatch.setattr(r, "available", lambda *packages: False)
+    lags.main(quick=True, names=["surfaces", "warming", "london", "small_areas"])
+    assert "| plane | 0." in capsys.readouterr().out
 
 
 def test_absent_spectra_are_skipped(monkeypatch):
