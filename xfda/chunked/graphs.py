@@ -109,9 +109,9 @@ def compute(boxes: da.Array, progress: Progress) -> Array:
         from distributed import as_completed, futures_of
 
         boxes = boxes.persist()
-        futures = futures_of(boxes)
-        for _ in progress.over(as_completed(futures, loop=futures[0].client.loop), len(futures)):
-            pass
+        if futures := futures_of(boxes):
+            finished = as_completed(futures, loop=futures[0].client.loop)
+            list(progress.over(finished, len(futures)))
         return boxes.compute()
     from tqdm import tqdm
     from tqdm.dask import TqdmCallback

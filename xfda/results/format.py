@@ -122,7 +122,7 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
         "flag_values": np.array(list(Status), variables["status"].dtype),
         "flag_meanings": " ".join(status.name.lower() for status in Status),
     }
-    for variable in variables.values():
+    for variable in (*variables.values(), *coords.values()):
         if variable.attrs.get("units") in _DURATIONS:
             variable.attrs["units"] = variable.attrs["units"].removesuffix("s")
     sizes = {d: n for v in (*variables.values(), *coords.values()) for d, n in v.sizes.items()}
