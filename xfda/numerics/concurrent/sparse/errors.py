@@ -83,6 +83,8 @@ class SparseErrors:
         shares = samples.reduce(partial(estimate.shares, rows, correlation))
         apart = diagonal(expansion.blocks(inverse @ gram @ inverse))
         model = (1 - correlation[:, None, None]) * apart + shares.level[:, 1:].mT
+        # Beyond their level a subject's errors may be white or may drift: the worse counts.
+        model = np.maximum(model, shares.shares[:, 1:].mT)
         short = np.maximum(variance[..., None] * model - diagonal(blocks), 0)
         diagonal(blocks)[...] += short * MODEL_DF / (shares.df[:, 1:].mT + MODEL_DF)
 
