@@ -7,7 +7,7 @@ from tests.benchmarks import sparse_responses as studies
 from tests.benchmarks.real_tasks import DATA
 from tests.factories import assert_same_fit
 from tests.oracles import least_squares_cr2
-from xfda.numerics.concurrent.sparse import fitting
+from xfda.numerics.concurrent.sparse import errors, fitting
 
 OPTIONS = {"dim": "t", "sample_dims": "subject"}
 
@@ -24,6 +24,7 @@ def smooth(data, predictors="x", **options):
 
 
 def test_straight_lines_are_least_squares_with_subjects_as_clusters(monkeypatch):
+    monkeypatch.setattr(errors, "MODEL_DF", 0.0)
     monkeypatch.setattr(fitting, "UNDERSMOOTHING", 1e-7)
     monkeypatch.setattr(fitting.Equations, "weight_for", lambda *_: 1e9)
     data = study(subjects=300)

@@ -25,7 +25,7 @@ MANY_SAMPLES = 20 / HIGH_LEVERAGE
 TILE_VALUES = 2**16
 """In each buffer. Smaller ones are no quicker, and leave threads waiting for the GIL."""
 
-ASIDE_VALUES = 2**18
+ASIDE_VALUES = 2**14
 """Samples that were set aside are scored once their responses have this many values."""
 
 
