@@ -70,6 +70,15 @@ def test_new_subjects_are_predicted_and_covered_everywhere():
     assert 0.92 < inside.where(data.t > 0.7).mean() < 0.98
 
 
+def test_cross_validation_scores_every_subject_against_the_true_variance():
+    data = study(subjects=150, points=400, mean_visits=4)
+    data["y"] = data.y + 2 * data.x
+    scores = smooth(data).fda.cross_validate(data, folds=3)
+    assert scores.n_scored == data.y.notnull().any("t").sum()
+    # The label and the errors each have a variance of about 1.
+    assert scores.r2 == pytest.approx(0.5, abs=0.12)
+
+
 def test_a_cell_does_not_depend_on_chunks_or_on_its_dense_neighbour():
     data = study(3, subjects=50, points=20, mean_visits=4)
     data["y"][1] = np.random.default_rng(1).normal(size=(50, 20))

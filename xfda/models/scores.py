@@ -32,6 +32,11 @@ def scores_of(
         return values.weighted(counted).mean(dims)
 
     variance = observed.weighted(counted).var(model.formula.sample_dims)
+    if grid is not None:
+        # About their own mean, n values show (n − 1)/n of their variance, and one shows none. All
+        # points are put on the footing of the fullest.
+        shown = 1 - 1 / (counted > 0).sum(model.formula.sample_dims).clip(min=1)
+        variance = variance * shown.max([grid.dim]) / shown.where(shown > 0)
     units = model.response.units
     scores = {
         "rmse": (mean(error**2) ** 0.5, "root mean squared error", units),
