@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from xfda.numerics.arrays import diagonal, ratio, squared_norm
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
+from xfda.numerics.engine.kernels import Factored, Kernels, kernels_of
 from xfda.numerics.engine.priors import Prior
 from xfda.numerics.engine.solver import SMALLEST_PENALTY, Problem, Spectrum
 from xfda.numerics.search import minimise
@@ -42,8 +43,8 @@ def tune_weights(
     another for the seasons.
     """
     active = np.ones(prior.n_candidates, bool) if active is None else active
-    criterion = _Criterion(problem, _kernels(problem, prior, active), dispersion, shared)
-    traces = criterion.pooled(diagonal(criterion.kernels).sum(-1))
+    criterion = _Criterion(problem, kernels_of(problem.features, prior, active), dispersion, shared)
+    traces = criterion.pooled(criterion.kernels.traces())
     weights = ratio(criterion.pooled(criterion.df[:, None]) / traces.shape[1], traces)
     weights = weights if start is None else start[:, active]
     free = np.ones(weights.shape, bool) if held is None else np.isnan(held[:, active])
@@ -67,8 +68,7 @@ def tune_weights(
 def equal_shares(problem: Problem, prior: Prior, active: Array) -> Array:
     """Weights under which the active candidates explain alike, and together as the noise does."""
     traces = np.zeros((len(problem.df), len(active)))
-    whitened = prior.whitened(problem.features, active)
-    traces[:, active] = np.stack([squared_norm(each).sum(-1) for each in whitened], axis=1)
+    traces[:, active] = Factored(problem.features, prior, active).traces()
     return ratio(np.maximum(problem.df, 1)[:, None] / active.sum(), traces)
 
 
@@ -77,26 +77,18 @@ def plausible_scale(
 ) -> list[Array]:
     """The factor that takes each set of candidates to its posterior median, given the rest."""
     active = np.count_nonzero(weights, axis=0) > 0
-    criterion = _Criterion(problem, _kernels(problem, prior, active), dispersion, 1)
+    criterion = _Criterion(problem, Factored(problem.features, prior, active), dispersion, 1)
     weights = weights[:, active]
     spectra = (criterion.spectrum(weights * ~own[active], weights * own[active]) for own in terms)
     return [1 / spectrum.plausible_penalty(dispersion) for spectrum in spectra]
 
 
-def _kernels(problem: Problem, prior: Prior, active: Array) -> Array:
-    cells, size = problem.response.shape
-    kernels = np.empty((cells, int(active.sum()), size, size))
-    for j, features in enumerate(prior.whitened(problem.features, active)):
-        np.matmul(features, features.mT, out=kernels[:, j])
-    return kernels
-
-
 @dataclass(frozen=True)
 class _Criterion:
-    """REML as a function of the weights of the (cells, J, rows, rows) `kernels`."""
+    """REML as a function of the weights of the `kernels`."""
 
     problem: Problem
-    kernels: Array
+    kernels: Kernels
     dispersion: Array | None
     shared: int
 
@@ -111,20 +103,17 @@ class _Criterion:
         return np.repeat(values.reshape(-1, self.shared, values.shape[1]).mean(1), self.shared, 0)
 
     def gain(self, weights: Array) -> Array:
-        cells, count, size, _ = self.kernels.shape
         whitener, response = self._whitener(weights), self.problem.response
-        precision = whitener.mT @ whitener
-        u = np.matvec(precision, response)
+        u = np.vecmat(np.matvec(whitener, response), whitener)
         noise = np.vecdot(u, response) / self.df if self.dispersion is None else self.dispersion
-        along = np.matvec(self.kernels.reshape(cells, -1, size), u).reshape(cells, count, size)
-        explained = ratio(np.matvec(along, u), noise[:, None])
-        expected = np.matvec(self.kernels.reshape(cells, count, -1), precision.reshape(cells, -1))
+        explained = ratio(self.kernels.forms(u), noise[:, None])
+        expected = self.kernels.whitened_traces(whitener)
         return ratio(self.pooled(explained), self.pooled(expected * (noise[:, None] > 0)), 1.0)
 
     def spectrum(self, others: Array, own: Array) -> Spectrum:
         """Whitened by the other candidates, the size of the `own` is a problem with one penalty."""
         whitener = self._whitener(others)
-        values, vectors = np.linalg.eigh(whitener @ self._sum(own) @ whitener.mT)
+        values, vectors = np.linalg.eigh(whitener @ self.kernels.sum(own) @ whitener.mT)
         rotated = np.vecmat(np.matvec(whitener, self.problem.response), vectors)
         return Spectrum(self.problem, own, np.maximum(values, 0), vectors, vectors, rotated)
 
@@ -138,13 +127,9 @@ class _Criterion:
 
         return np.exp(-minimise(score, self.pooled(spectrum.log_penalties())))
 
-    def _sum(self, weights: Array) -> Array:
-        cells, count, size, _ = self.kernels.shape
-        return np.vecmat(weights, self.kernels.reshape(cells, count, -1)).reshape(cells, size, size)
-
     def _whitener(self, weights: Array) -> Array:
         """The inverse of V's Cholesky factor, which is a third of the work of `inv`."""
-        covariance = self._sum(weights)
+        covariance = self.kernels.sum(weights)
         diagonal(covariance)[...] += 1
         roots = np.linalg.cholesky(covariance)
         for root in roots:
