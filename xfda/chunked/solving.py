@@ -264,8 +264,9 @@ class _Streamed:
         return merged(self._by_region(task))
 
     def kept(self, function: Callable[[Block], Block], values_each: int) -> Samples | None:
-        table = self.table
-        if table.is_lazy or table.n_samples * (table.width + values_each) > KEPT_VALUES:
+        table, curves = self.table, [field for field in self.table.fields if field.core_dims]
+        size = table.n_samples * (table.width + values_each)
+        if size > KEPT_VALUES or table.is_lazy or not all(f.in_memory for f in curves):
             return None
         groups = self._by_region(lambda piece: [function(block) for block in piece.blocks()])
         return _Kept(list(groups), self.progress)

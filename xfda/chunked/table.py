@@ -54,6 +54,10 @@ class Field:
         lags = {self.core_dims[0]: len(self.windows.lags)} if self.windows else {}
         return {**self.variable.sizes, **lags}
 
+    @property
+    def in_memory(self) -> bool:
+        return _held(self.variable) is not None
+
     def read(self, region: Region) -> Array:
         if self.windows is None:
             return _values(self.variable, region)
@@ -132,10 +136,15 @@ def _cut(variable: xr.Variable, region: Region) -> xr.Variable:
     return variable[tuple(region.get(dim, slice(None)) for dim in variable.dims)]
 
 
+def _held(variable: xr.Variable) -> Array | None:
+    """The array, if it is in memory. The public `data` would read a file whole."""
+    data = getattr(variable, "_data", None)
+    return data if type(data) is np.ndarray else None
+
+
 def _values(variable: xr.Variable, region: Region) -> Array:
     """NumPy slices an array in memory a hundred times sooner than xarray does."""
-    data = getattr(variable, "_data", None)  # The public `data` would read a file whole.
-    if type(data) is not np.ndarray:
+    if (data := _held(variable)) is None:
         return _cut(variable, region).values
     place: Any = (*(region.get(dim, slice(None)) for dim in variable.dims), ...)
     return data[place]

@@ -16,10 +16,12 @@ from xfda.models.cumulative import Reference, Window, check_reference, cumulativ
 from xfda.models.effects import Values
 from xfda.models.methods import regression_of, warn_of_unknown_levels
 from xfda.results.labels import described
+from xfda.results.parts import by_parts
 
 Range = slice | tuple[Any, Any] | Literal["below", "above"]
 
 
+@by_parts
 def contrast(
     fit: xr.Dataset,
     new: NewData,
@@ -79,6 +81,7 @@ def contrast(
     return _named(found, "difference", what, units)
 
 
+@by_parts
 def cumulative(
     fit: xr.Dataset,
     curve: str | None = None,
@@ -130,6 +133,7 @@ def cumulative(
     return cumulative_of(model, number, values, reference, window, confidence)
 
 
+@by_parts
 def attributable(
     fit: xr.Dataset,
     data: NewData,

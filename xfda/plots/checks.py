@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.special import ndtri
 
 from xfda.inputs.arrays import Named
 from xfda.inputs.clusters import date_coordinate
@@ -144,7 +144,10 @@ def autocorrelation_panel(found: xr.Dataset, dates: xr.DataArray) -> Panel:
         step = round(step) if abs(step - round(step)) < 0.05 * step else step
 
     def draw(ax: Axes) -> Key:
-        lags, reach = step * result.lags, ndtri((1 + _BANDS.confidence) / 2) * result.error
+        lags, reach = (
+            step * result.lags,
+            scipy.special.ndtri((1 + _BANDS.confidence) / 2) * result.error,
+        )
         edges = step * (np.arange(len(lags) + 1) + 0.5)
         ax.stairs(reach, edges, baseline=-reach, fill=True, color=colours.HIDDEN, linewidth=0)
         draw_zero(ax)

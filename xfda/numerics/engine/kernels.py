@@ -24,12 +24,16 @@ class Written:
 
     def sum(self, weights: Array) -> Array:
         cells, count, size, _ = self.matrices.shape
-        return np.vecmat(weights, self.matrices.reshape(cells, count, -1)).reshape(cells, size, size)
+        return np.vecmat(weights, self.matrices.reshape(cells, count, -1)).reshape(
+            cells, size, size
+        )
 
     def forms(self, u: Array) -> Array:
         """u′K_j u."""
         cells, count, size, _ = self.matrices.shape
-        return np.matvec(np.matvec(self.matrices.reshape(cells, -1, size), u).reshape(cells, count, size), u)
+        return np.matvec(
+            np.matvec(self.matrices.reshape(cells, -1, size), u).reshape(cells, count, size), u
+        )
 
     def whitened_traces(self, whitener: Array) -> Array:
         """tr(W K_j W′)."""

@@ -1,7 +1,7 @@
 """Tuning a prior: REML weights for its candidates, without touching the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -73,14 +73,33 @@ def equal_shares(problem: Problem, prior: Prior, active: Array) -> Array:
 
 
 def plausible_scale(
-    problem: Problem, prior: Prior, weights: Array, terms: Sequence[Array], dispersion: Array | None
+    problem: Problem, prior: Prior, weights: Array, terms: Sequence[Array], dispersion: Array
 ) -> list[Array]:
-    """The factor that takes each set of candidates to its posterior median, given the rest."""
+    """The factor that takes each set of candidates to its posterior median, given the rest.
+
+    One whitening by all the candidates serves every set. Where a set has the eigenvalue μ in it,
+    whitening by the others alone would give μ / (1 − μ).
+    """
     active = np.count_nonzero(weights, axis=0) > 0
-    criterion = _Criterion(problem, Factored(problem.features, prior, active), dispersion, 1)
-    weights = weights[:, active]
-    spectra = (criterion.spectrum(weights * ~own[active], weights * own[active]) for own in terms)
-    return [1 / spectrum.plausible_penalty(dispersion) for spectrum in spectra]
+    whitener = _whitener(Factored(problem.features, prior, active), weights[:, active])
+    features, response = whitener @ problem.features, np.matvec(whitener, problem.response)
+    whitened, scales = replace(problem, features=features, response=response), []
+    for own in terms:
+        found = Spectrum.of(whitened.within(prior, own & active), prior, weights * own)
+        left = np.maximum(1 - found.values, SMALLEST_PENALTY)
+        found = replace(found, values=found.values / left, rotated=found.rotated / np.sqrt(left))
+        scales.append(1 / found.plausible_penalty(dispersion))
+    return scales
+
+
+def _whitener(kernels: Kernels, weights: Array) -> Array:
+    """The inverse of V's Cholesky factor, which is a third of the work of `inv`."""
+    covariance = kernels.sum(weights)
+    diagonal(covariance)[...] += 1
+    roots = np.linalg.cholesky(covariance)
+    for root in roots:
+        dtrtri(root.T, lower=False, overwrite_c=True)
+    return roots
 
 
 @dataclass(frozen=True)
@@ -103,7 +122,7 @@ class _Criterion:
         return np.repeat(values.reshape(-1, self.shared, values.shape[1]).mean(1), self.shared, 0)
 
     def gain(self, weights: Array) -> Array:
-        whitener, response = self._whitener(weights), self.problem.response
+        whitener, response = _whitener(self.kernels, weights), self.problem.response
         u = np.vecmat(np.matvec(whitener, response), whitener)
         noise = np.vecdot(u, response) / self.df if self.dispersion is None else self.dispersion
         explained = ratio(self.kernels.forms(u), noise[:, None])
@@ -112,7 +131,7 @@ class _Criterion:
 
     def spectrum(self, others: Array, own: Array) -> Spectrum:
         """Whitened by the other candidates, the size of the `own` is a problem with one penalty."""
-        whitener = self._whitener(others)
+        whitener = _whitener(self.kernels, others)
         values, vectors = np.linalg.eigh(whitener @ self.kernels.sum(own) @ whitener.mT)
         rotated = np.vecmat(np.matvec(whitener, self.problem.response), vectors)
         return Spectrum(self.problem, own, np.maximum(values, 0), vectors, vectors, rotated)
@@ -126,12 +145,3 @@ class _Criterion:
             return self.pooled(np.where(informed, spectrum.score("reml", grid, self.dispersion), 0))
 
         return np.exp(-minimise(score, self.pooled(spectrum.log_penalties())))
-
-    def _whitener(self, weights: Array) -> Array:
-        """The inverse of V's Cholesky factor, which is a third of the work of `inv`."""
-        covariance = self.kernels.sum(weights)
-        diagonal(covariance)[...] += 1
-        roots = np.linalg.cholesky(covariance)
-        for root in roots:
-            dtrtri(root.T, lower=False, overwrite_c=True)
-        return roots
