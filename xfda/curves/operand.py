@@ -27,9 +27,9 @@ def subject(item: Named) -> str:
 
 def frame_of(item: Named, grid: Grid, sample_dims: Sequence[Hashable] | None = None) -> Frame:
     """Unlike a model's, it may have no sample dims. None stands for all the dims but the grid."""
-    sizes = outer_sizes([item], [grid.dim])
+    sizes = outer_sizes([item], grid.dims)
     if sample_dims:
-        cells, samples = cells_and_samples([item], [grid.dim], sample_dims)
+        cells, samples = cells_and_samples([item], grid.dims, sample_dims)
     else:
         cells, samples = ({}, sizes) if sample_dims is None else (sizes, {})
     term = Variable.of(item, grid)

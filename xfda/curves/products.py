@@ -1,29 +1,30 @@
 """`inner`, `norm` and `distance`, in L² on the grid's own coordinate."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 import xarray as xr
 
 from xfda.chunked import Output, map_pairs, map_samples
-from xfda.curves.operand import frame_of, operand, subject
+from xfda.curves.operand import frame_of, subject
 from xfda.inputs.arguments import gap_limit
-from xfda.inputs.arrays import Named
-from xfda.inputs.dims import Dims, as_dims, cells_and_samples
+from xfda.inputs.arrays import Named, Source
+from xfda.inputs.dims import Dims, as_dims, cells_and_samples, grid_or_map
 from xfda.inputs.grids import Grid
+from xfda.inputs.maps import Period, grid_of, weighted
 from xfda.inputs.pairs import pair_up
-from xfda.inputs.times import Duration
 from xfda.numerics.blocks import Array
 from xfda.numerics.curves import products
 from xfda.numerics.screening.samples import GapRule
-from xfda.results.labels import Entry, multiply_units, raise_units
+from xfda.results.labels import Entry, measure_units, multiply_units, raise_units
 
 
 def norm(
     curves: xr.DataArray,
-    dim: Hashable | None = None,
+    dim: Dims | None = None,
     *,
-    period: Duration | None = None,
+    period: Period = None,
+    grid_weights: Source | None = None,
     max_missing: float = 0.1,
 ) -> xr.DataArray:
     """The norm of each curve, ‖X‖ = √∫ X(t)² dt, by the trapezoid rule; lazy if the curves are.
@@ -33,9 +34,11 @@ def norm(
     curves
         The curves.
     dim
-        The grid dim.
+        The grid dim, or two for maps. A map's NaN, such as land, are no part of its domain.
     period
         The length of a cycle, for a grid that wraps around.
+    grid_weights
+        Along the grid: they replace the trapezoid rule, or a geographic map's areas in km².
     max_missing
         A curve that lacks at most this share of its domain is filled; any other gives NaN.
 
@@ -44,7 +47,7 @@ def norm(
     >>> float(norm(xr.DataArray([3.0, 3.0, 3.0], {"t": [0, 1, 4]}), "t"))
     6.0
     """
-    item, grid = operand(curves, dim, period, None)
+    item, grid = _operand(curves, dim, period, None, grid_weights)
     frame = frame_of(item, grid)
     function = partial(products.norms, _rule(grid, max_missing), grid.length)
     values = map_samples(frame.table, function, {"norm": Output()})["norm"]
@@ -56,9 +59,10 @@ def inner(
     curves: xr.DataArray,
     other: xr.DataArray | None = None,
     *,
-    dim: Hashable | None = None,
+    dim: Dims | None = None,
     sample_dims: Dims | None = None,
-    period: Duration | None = None,
+    period: Period = None,
+    grid_weights: Source | None = None,
     max_missing: float = 0.1,
 ) -> xr.DataArray:
     """The inner product of each pair of curves, ⟨X, Y⟩ = ∫ X(t) Y(t) dt; lazy if either is.
@@ -70,14 +74,17 @@ def inner(
     other
         The curves Y; by default `curves`. They are interpolated if their grid differs.
     dim
-        The grid dim.
+        The grid dim, or two for maps. A map's NaN, such as land, are no part of its domain.
     sample_dims
         The dims along which every X meets every Y; those of Y get the suffix ``_2``. Other dims
         that both have are matched label by label, so ``[]`` pairs each X with its own Y.
     period
         The length of a cycle, for a grid that wraps around.
+    grid_weights
+        Along the grid: they replace the trapezoid rule, or a geographic map's areas in km².
     max_missing
         A curve that lacks at most this share of its domain is filled; any other gives NaN.
+        Two maps are compared where both have values, if that leaves out at most this share.
 
     Examples
     --------
@@ -86,9 +93,9 @@ def inner(
     array([[2., 2.],
            [2., 3.]])
     """
-    item, grid = operand(curves, dim, period, sample_dims)
+    item, grid = _operand(curves, dim, period, sample_dims, grid_weights)
     second = item if other is None else Named.of(other, "other")
-    units = multiply_units(item.units, second.units, grid.units)
+    units = multiply_units(item.units, second.units, measure_units(grid))
     entry = Entry((), f"inner product of {subject(item)} and {subject(second)}", units)
     # Unlike a distance, a product may mix units.
     bare = None if other is None else _without_units(second)
@@ -100,9 +107,10 @@ def distance(
     curves: xr.DataArray,
     other: xr.DataArray | None = None,
     *,
-    dim: Hashable | None = None,
+    dim: Dims | None = None,
     sample_dims: Dims | None = None,
-    period: Duration | None = None,
+    period: Period = None,
+    grid_weights: Source | None = None,
     max_missing: float = 0.1,
 ) -> xr.DataArray:
     """The distance between each pair of curves, √∫ (X(t) − Y(t))² dt; lazy if either is.
@@ -116,7 +124,7 @@ def distance(
     array([[0., 6.],
            [6., 0.]])
     """
-    item, grid = operand(curves, dim, period, sample_dims)
+    item, grid = _operand(curves, dim, period, sample_dims, grid_weights)
     second = item if other is None else Named.of(other, "other")
     units = norm_units(item.units, grid)
     entry = Entry((), f"L2 distance between {subject(item)} and {subject(second)}", units)
@@ -125,7 +133,19 @@ def distance(
 
 
 def norm_units(units: str | None, grid: Grid) -> str | None:
-    return multiply_units(units, raise_units(grid.units, 0.5))
+    return multiply_units(units, raise_units(measure_units(grid), 0.5))
+
+
+def _operand(
+    curves: xr.DataArray,
+    dim: Dims | None,
+    period: Period,
+    sample_dims: Dims | None,
+    weights: Source | None,
+) -> tuple[Named, Grid]:
+    item = Named.of(curves, "curve")
+    grid = grid_of(item, grid_or_map(item, dim, as_dims(sample_dims)), period)
+    return item, weighted(grid, weights, item)
 
 
 def _rule(grid: Grid, max_missing: float) -> GapRule:
@@ -147,14 +167,17 @@ def _pairwise(
     product: Callable[[Array, Array], Array],
     entry: Entry,
 ) -> xr.DataArray:
-    outer = [dim for dim in item.dims if dim != grid.dim]
+    outer = [dim for dim in item.dims if dim not in grid.dims]
     alone = [] if other is None else [dim for dim in outer if dim not in other.dims]
     chosen = as_dims(sample_dims)
     if sample_dims is None and alone != outer:
-        chosen = list(cells_and_samples([item], [grid.dim], None)[1])
+        chosen = list(cells_and_samples([item], grid.dims, None)[1])
     frame = frame_of(item, grid, [*chosen, *alone])
     pairs = pair_up(frame, other)
-    factor = partial(products.embedded, _rule(grid, max_missing), grid.length)
+    rule = _rule(grid, max_missing)
+    if len(grid.dims) > 1:
+        product = partial(products.where_shared, rule, product)
+    factor = partial(products.embedded, rule, grid.length)
     values = map_pairs(frame.table, pairs.right, factor, product)
     result = xr.DataArray(entry.variable(values, pairs.dims), pairs.coords)
     # The suffix is needed only where a name would repeat.

@@ -10,7 +10,7 @@ from xfda.inputs.arguments import is_robust
 from xfda.inputs.arrays import Named, Source, Sources, as_list, distinct, named
 from xfda.inputs.dims import Dims
 from xfda.inputs.frame import Frame, Input, build_frame
-from xfda.inputs.grids import Grid
+from xfda.inputs.maps import grid_of
 from xfda.inputs.variables import Variable
 from xfda.numerics.saved import saved
 from xfda.numerics.terms.linear import LinearTerm
@@ -112,7 +112,7 @@ class Curve(Plain):
         if role != "x":
             return Input(item)
         if response.grid is None or response.grid.dim != self.dim:
-            return Input(item, Grid.of(item, self.dim, self.period))
+            return Input(item, grid_of(item, self.dim, self.period))
         if not response.grid.has_points_of(response.grid.seen_in(item)):
             raise ValueError(
                 f"{item.name!r} and {response.item.name!r} have different grids along "

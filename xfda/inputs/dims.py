@@ -15,9 +15,22 @@ def as_dims(dims: Dims | None) -> list[Hashable]:
 
 
 def grid_dim(
-    curve: Named, dim: Hashable | None, others: Sequence[Hashable], argument: str = "dim"
+    curve: Named,
+    dim: Hashable | None,
+    others: Sequence[Hashable],
+    argument: str = "dim",
+    *,
+    maps: bool = False,
 ) -> Hashable:
     """`dim` if given, or else the curve's one dim that is not among `others`."""
+    if isinstance(dim, list | tuple):
+        if len(dim) != 1:
+            raise ValueError(
+                f"This takes curves along one dim, but got {argument}={list(dim)}. Maps are for "
+                "plafm, plfm, concurrent_ridge, fpca, norm, inner and distance. Name one dim, to "
+                "treat each line of the map as a curve."
+            )
+        (dim,) = dim
     if dim is not None:
         if dim not in curve.dims:
             raise ValueError(
@@ -35,8 +48,21 @@ def grid_dim(
         )
     raise ValueError(
         f"Cannot tell which dim of {curve.name!r} is its grid. Set {argument}= to one of "
-        f"{candidates}."
+        f"{candidates}" + ", or to a list of two for a map" * maps + "."
     )
+
+
+def grid_or_map(curve: Named, dim: Dims | None, others: Sequence[Hashable]) -> Hashable:
+    """As `grid_dim`, or the pair of a map's dims."""
+    dims = as_dims(dim)
+    if len(dims) == 2 and dims[0] != dims[1]:
+        return tuple(grid_dim(curve, each, others) for each in dims)
+    if isinstance(dim, list | tuple) and len(dims) != 1:
+        raise ValueError(
+            f"A grid has one dim, or two different ones for a map; got dim={dims}. Pass each level "
+            f"of {curve.name!r} as a map of its own, or reduce it over one dim."
+        )
+    return grid_dim(curve, dim, others, maps=True)  # type: ignore[arg-type]
 
 
 def outer_sizes(inputs: Sequence[Named], grid_dims: Sequence[Hashable]) -> Sizes:

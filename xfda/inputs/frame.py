@@ -87,6 +87,10 @@ class Formula:
         """The grid of the response, if it has one, and of each curve."""
         return [each.grid for each in self.variables if each.grid and not each.weighting]
 
+    @property
+    def grid_dims(self) -> list[Hashable]:
+        return [dim for grid in self.grids for dim in grid.dims]
+
     def variable(self, name: str) -> Variable:
         return next(each for each in self.predictors if each.name == name)
 
@@ -131,11 +135,11 @@ def build_frame(
         # A series that is regressed on its own past is one variable of new data.
         items[len(predictors)] = response.item
     grids = [each.grid for each in modelled] + [None] * len(extras)
-    grid_dims = [grid.dim for grid in grids if grid is not None]
+    grid_dims = [dim for grid in grids if grid is not None for dim in grid.dims]
     for item, grid in zip(items, grids, strict=True):
         check_grid_dims(item, grid, grid_dims)
     _check_shared_dims(
-        [(each.item, each.grid) for each in modelled if each.grid and not each.weighs]
+        [(e.item, axis) for e in modelled if e.grid and not e.weighs for axis in e.grid.axes]
     )
     if intercept and any(item.name == INTERCEPT for item in items[: len(predictors)]):
         raise ValueError(
@@ -210,8 +214,8 @@ def _histories(predictors: Sequence[tuple[Variable, Named]]) -> list[Field]:
 
 
 def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable]) -> None:
-    own = None if grid is None else grid.dim
-    if stray := [dim for dim in item.dims if dim in grid_dims and dim != own]:
+    own = () if grid is None else grid.dims
+    if stray := [dim for dim in item.dims if dim in grid_dims and dim not in own]:
         raise ValueError(
             f"{item.name!r} varies along the grid dim {stray[0]!r}, but must have one value for "
             f"each sample. Reduce it over {stray[0]!r}, or pass it as a curve."
@@ -221,6 +225,9 @@ def check_grid_dims(item: Named, grid: Grid | None, grid_dims: Sequence[Hashable
 def _check_shared_dims(curves: Sequence[tuple[Named, Grid]]) -> None:
     for item, grid in curves:
         other, first = next(pair for pair in curves if pair[1].dim == grid.dim)
+        # A map may number a longitude otherwise than a curve does.
+        if grid.coordinate is not None and grid.coordinate.equals(first.coordinate):
+            continue
         if not first.has_points_of(grid) or (first.order != grid.order).any():
             raise ValueError(
                 f"{other.name!r} and {item.name!r} have different points along {grid.dim!r}. Give "

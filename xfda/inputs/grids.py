@@ -12,7 +12,7 @@ from xfda.inputs.leap_days import Year
 from xfda.inputs.times import Clock, Duration, as_length, is_dates, is_times, recoded
 from xfda.inputs.units import check_units, units_in
 from xfda.inputs.values import Resampling
-from xfda.numerics.bases.quadrature import Domain
+from xfda.numerics.bases.quadrature import Domain, WeightedDomain
 from xfda.numerics.blocks import Array
 from xfda.numerics.interpolation import Interpolation
 
@@ -29,6 +29,8 @@ class Grid:
         The user's labels, or None if the dim has none and is taken to be 0, 1, 2, ...
     numbers
         The labels as float64, in the user's order.
+    weights
+        Of the ascending points, in `weight_units`, if they replace the trapezoid rule's.
     """
 
     dim: Hashable
@@ -37,6 +39,8 @@ class Grid:
     units: str | None = None
     clock: Clock | None = None
     period: float | None = None
+    weights: Array | None = None
+    weight_units: str | None = None
 
     @classmethod
     def of(cls, curve: Named, dim: Hashable, period: Duration | None = None) -> "Grid":
@@ -50,6 +54,20 @@ class Grid:
                 f"{grid.length:g} along {dim!r}. Give the length of one whole cycle."
             )
         return replace(grid, period=max(length, grid.length))
+
+    @property
+    def axes(self) -> tuple["Grid", ...]:
+        """Itself, or the two grids that a map is the product of."""
+        return (self,)
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        return tuple(axis.dim for axis in self.axes)
+
+    @property
+    def measure_units(self) -> tuple[str | None, ...]:
+        """Their product is what an integral over the grid adds to the units."""
+        return (self.units if self.weights is None else self.weight_units,)
 
     @property
     def size(self) -> int:
@@ -71,7 +89,10 @@ class Grid:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain((self.positions - self.positions[0]) / self.length, self.period is not None)
+        points, periodic = (self.positions - self.positions[0]) / self.length, bool(self.period)
+        if self.weights is None:
+            return Domain(points, periodic)
+        return WeightedDomain(points, periodic, given=self.weights / self.length)
 
     @cached_property
     def sorting(self) -> Resampling | None:
@@ -126,7 +147,7 @@ class Grid:
         return replace(other, period=self.period)
 
     def has_points_of(self, other: "Grid") -> bool:
-        same_size = self.size == other.size
+        same_size = self.size == other.size and len(other.axes) == 1
         return same_size and np.abs(self.positions - other.positions).max() <= self.tolerance
 
     def resampling_from(self, other: "Grid", name: str) -> Resampling | None:

@@ -83,7 +83,7 @@ def samples_of(
     roles: Sequence[tuple[str, Variable]], items: Sequence[Named], cells: xr.DataArray
 ) -> NewSamples:
     """The same, from each term's input."""
-    grid_dims = [term.grid.dim for _, term in roles if term.grid is not None]
+    grid_dims = [dim for _, term in roles if term.grid is not None for dim in term.grid.dims]
     for (_, term), item in zip(roles, items, strict=True):
         check_grid_dims(item, term.grid, grid_dims)
     sizes = outer_sizes(items, grid_dims)

@@ -1,5 +1,6 @@
 """Turning raw blocks into checked float64. These run inside tasks, so checks cost no extra read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +23,23 @@ class Resampling:
     right: Array | None = None
     share: Array | float = 0.0
 
-    def __call__(self, values: Array) -> Array:
+    def __call__(self, values: Array, axis: int = -1) -> Array:
         if self.right is None:
-            return np.take(values, self.left, axis=-1)
-        return Interpolation(self.left, self.right, np.asarray(self.share))(values)
+            return np.take(values, self.left, axis)
+        return Interpolation(self.left, self.right, np.asarray(self.share))(values, axis)
+
+
+@dataclass(frozen=True)
+class Flattening:
+    """Resamples a map's two axes, which are the last, and joins them."""
+
+    rows: Resampling | None
+    columns: Resampling | None
+
+    def __call__(self, values: Array) -> Array:
+        for axis, resampling in ((-2, self.rows), (-1, self.columns)):
+            values = values if resampling is None else resampling(values, axis)
+        return values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,7 @@ class Numbers:
     """Prepares a block of numbers: float64, free of infinities, on the ascending grid."""
 
     name: str
-    resampling: Resampling | None = None
+    resampling: Callable[[Array], Array] | None = None
     non_negative: bool = False
 
     def __call__(self, raw: Array) -> Array:

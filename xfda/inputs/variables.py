@@ -87,7 +87,10 @@ class Variable:
             return Field(role, numeric(item), (), Numbers(self.name, None, non_negative))
         if self.series is not None:
             windows, prepare = self.windows(item), Numbers(self.name)
-            return Field(role, numeric(item), (self.grid.dim,), prepare, windows=windows)
+            if len(self.grid.axes) > 1:
+                across = self.grid.resampling_from(self.grid.seen_in(item), self.name)
+                prepare = Numbers(self.name, across)
+            return Field(role, numeric(item), self.grid.dims, prepare, windows=windows)
         if self.weighting == "mask" and item.array.dtype.kind != "b":
             raise ValueError(
                 f"The fit's grid_weights were a mask, but {self.name!r} holds {item.array.dtype} "
@@ -95,18 +98,19 @@ class Variable:
             )
         resampling = self.grid.resampling_from(self.grid.seen_in(item), self.name)
         prepare = Numbers(self.name, resampling, non_negative)
-        return Field(role, numeric(item), (self.grid.dim,), prepare)
+        return Field(role, numeric(item), self.grid.dims, prepare)
 
     def windows(self, item: Named) -> Windows:
         assert self.grid is not None
-        if self.grid.dim in item.dims:
+        lags = self.grid.axes[0]
+        if lags.dim in item.dims:
             raise ValueError(
-                f"The dim {self.grid.dim!r} is made from the series {self.name!r}, which cannot "
+                f"The dim {lags.dim!r} is made from the series {self.name!r}, which cannot "
                 "have it itself. Pass the plain series, or rename that dim."
             )
         timeline = Timeline.of(item, self.series)
         timeline.check_step(self.step, self.timed, self.name)
-        return timeline.windows(self.grid, self.name)
+        return timeline.windows(lags, self.name)
 
     def _check_positions(self, item: Named) -> None:
         array = item.array

@@ -15,9 +15,9 @@ from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.declarations import Covariates, Request, declared
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Formula, Frame, Input
+from xfda.inputs.maps import Period
 from xfda.inputs.new_data import NewData
 from xfda.inputs.series import Lags
-from xfda.inputs.times import Duration
 from xfda.kernels import Kernel, Linear
 from xfda.models import pooling, sparse_curves
 from xfda.models.curve_effects import CurveEffect
@@ -50,14 +50,14 @@ def plafm(
     curves: Sources,
     *,
     covariates: Covariates | None = None,
-    dim: PerCurve[Hashable] | None = None,
+    dim: PerCurve[Dims] | None = None,
     lags: PerCurve[Lags | None] = None,
     sample_dims: Dims | None = None,
     pool: Dims | None = None,
     kernel: PerCurve[Kernel] = None,
     lam: Penalty = "reml",
     intercept: bool = True,
-    period: PerCurve[Duration | None] = None,
+    period: PerCurve[Period] = None,
     grid_weights: PerCurve[Source | None] = None,
     by: PerCurve[Source | None] = None,
     weights: Source | None = None,
@@ -87,6 +87,7 @@ def plafm(
         Also `xfda.terms`: ``Smooth("rain")``, ``Fixed("county")`` or ``Random("subject")``.
     dim
         The curves' grid dim; by default the one that the response lacks. With `lags`, time.
+        A list of two makes them maps, weighted by area if these are a latitude and a longitude.
     lags
         (first, last), in steps or as durations. The predictor is then a series along `dim`, and
         each sample's curve is its own past, on a new dim `lag`. The lags' effects are summed.
@@ -103,7 +104,8 @@ def plafm(
     intercept
         Whether to fit an unpenalised constant.
     period
-        The length of a cycle, for a grid that wraps around.
+        The length of a cycle, for a grid that wraps around; for a map, one for each dim. A global
+        longitude needs none.
     grid_weights
         Weights w that make a curve's term Σ w·F(t, X(t)), in place of the integral. ``"sum"`` is
         1 at each point. They may vary with sample or cell; where they are 0, the curve may be NaN.
@@ -187,14 +189,14 @@ def plfm(
     curves: Sources,
     *,
     covariates: Covariates | None = None,
-    dim: PerCurve[Hashable] | None = None,
+    dim: PerCurve[Dims] | None = None,
     lags: PerCurve[Lags | None] = None,
     sample_dims: Dims | None = None,
     pool: Dims | None = None,
     kernel: PerCurve[Linear | None] = None,
     lam: Penalty = "reml",
     intercept: bool = True,
-    period: PerCurve[Duration | None] = None,
+    period: PerCurve[Period] = None,
     grid_weights: PerCurve[Source | None] = None,
     by: PerCurve[Source | None] = None,
     weights: Source | None = None,

@@ -1,6 +1,6 @@
 """`concurrent_ridge`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
@@ -12,10 +12,10 @@ from xfda.chunked import Field, Table
 from xfda.inputs.arguments import Cluster, extra_inputs, one_of
 from xfda.inputs.arrays import Named, Source, aligned
 from xfda.inputs.declarations import Covariates, Curve, Plain, Request, declared
-from xfda.inputs.dims import Dims, as_dims, grid_dim
+from xfda.inputs.dims import Dims, as_dims, grid_or_map
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.grids import Grid
-from xfda.inputs.times import Duration
+from xfda.inputs.maps import Period, grid_of, spread
 from xfda.models.coefficients import coefficient_limits
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.concurrent import prediction
@@ -41,13 +41,13 @@ def concurrent_ridge(
     response: xr.DataArray,
     predictors: Covariates,
     *,
-    dim: Hashable | None = None,
+    dim: Dims | None = None,
     sample_dims: Dims | None = None,
     lam: Ridge = "gcv",
     intercept: bool = True,
     smooth: bool = False,
     gls: bool = False,
-    period: Duration | None = None,
+    period: Period = None,
     weights: Source | None = None,
     cluster: Cluster | None = None,
     se: Literal["robust", "model"] = "robust",
@@ -67,7 +67,8 @@ def concurrent_ridge(
         Curves on the response's grid, and numeric or categorical scalars, which get unpenalised
         coefficient curves. Also `xfda.terms`: a ``Smooth`` of a scalar is a surface over the grid.
     dim
-        The grid dim; by default the one that `sample_dims` leaves.
+        The grid dim; by default the one that `sample_dims` leaves. A list of two makes the
+        curves maps, which take neither `smooth` nor `gls`.
     sample_dims
         The dims that index replicates; by default the one that `dim` leaves.
     lam
@@ -107,18 +108,24 @@ def concurrent_ridge(
     {'term': 3, 'hour': 24}
     """
     y = Named.of(response, "response")
-    grid = Grid.of(y, grid_dim(y, dim, as_dims(sample_dims)), period)
+    grid = grid_of(y, grid_or_map(y, dim, as_dims(sample_dims)), period)
+    if len(grid.dims) > 1 and (smooth or gls):
+        raise ValueError(
+            f"smooth and gls follow one dim, and the grid has {list(grid.dims)}. Leave them out, "
+            "or name one dim, so that each line of the map is a cell."
+        )
     terms, beside = declared(predictors, [y]), [y]
     if not terms:
         raise ValueError("There are no predictors. Pass at least one DataArray.")
     for number, term in enumerate(terms):
         if type(term) is Plain and isinstance(item := term.inputs[0], Named):
             beside.append(item)
-            terms[number] = Curve(term.x, grid.dim, grid.period) if grid.dim in item.dims else term
+            on_grid = set(grid.dims) & set(item.dims)
+            terms[number] = Curve(term.x, grid.dim, grid.period) if on_grid else term
     rule = lam if isinstance(lam, str) else None
     if rule is not None:
         one_of(lam, ("gcv", "loo", "pointwise"), "lam, unless it is a number or a DataArray,")
-    varying = rule == "pointwise" or grid.dim in getattr(lam, "dims", ())
+    varying = rule == "pointwise" or bool(set(grid.dims) & set(getattr(lam, "dims", ())))
     options = {"lam": rule, "varying": varying, "smooth": bool(smooth), "gls": bool(gls), "se": se}
     extras = extra_inputs({"weights": weights, "cluster": cluster}, beside)
     request = Request(Input(y, grid), terms, sample_dims, bool(intercept), extras, options, lam)
@@ -155,8 +162,8 @@ class Concurrent(Regression):
     @classmethod
     def solved(cls, table: Table, model: ConcurrentModel, *, lazy: bool) -> dict[str, Any]:
         # A pass spreads each scalar's columns over the grid.
-        spread = (model.design.n_columns - len(model.curves)) * len(model.domain.points)
-        return super().solved(replace(table, derived=table.derived + spread), model, lazy=lazy)
+        added = (model.design.n_columns - len(model.curves)) * len(model.domain.points)
+        return super().solved(replace(table, derived=table.derived + added), model, lazy=lazy)
 
     def slope(self, curve: str | None, interval: Interval | None) -> xr.Dataset:
         variable = self.formula.variable(self.model.design.terms[self.curve_number(curve)].name)
@@ -229,14 +236,15 @@ def _given_penalties(lam: float | xr.DataArray, frame: Frame, grid: Grid) -> Fie
     if not isinstance(lam, Real | xr.DataArray) or not np.all(np.isfinite(lam) & (lam >= 0)):
         raise ValueError(f"lam must be 0 or more, or the name of a rule; got {lam!r}.")
     given = Named("lam", xr.DataArray(lam).astype(float), None)
-    if stray := set(given.dims) - {"term", grid.dim, *cells}:
+    if stray := set(given.dims) - {"term", *grid.dims, *cells}:
         raise ValueError(
             f"lam may vary over 'term', {grid.dim!r} and cells, but not {list(stray)}."
         )
     array = aligned([Named("the data", frame.cell_labels(), None), given], cells)[1].array
-    if grid.dim in array.dims:
+    if varying := set(grid.dims) & set(array.dims):
+        given = spread(replace(given, array=array), grid)
         Curve("lam", grid.dim, None).input("x", given, Input(replace(given, name="the data"), grid))
-        array = array.isel({grid.dim: grid.seen_in(given).order})
+        array = given.array.isel({axis.dim: axis.order for axis in grid.seen_in(given).axes})
     curves = [term.name for term in formula.curves]
     if "term" in array.dims:
         known = array["term"].values.tolist()
@@ -248,11 +256,13 @@ def _given_penalties(lam: float | xr.DataArray, frame: Frame, grid: Grid) -> Fie
             )
         array = array.sel(term=curves)
     variable = array.variable
-    core = {"term": len(curves), grid.dim: variable.sizes.get(grid.dim, 1)}
-    variable = variable.set_dims(
-        {**{d: n for d, n in variable.sizes.items() if d in cells}, **core}
-    )
+    outer = {dim: size for dim, size in variable.sizes.items() if dim in cells}
+    points = {axis.dim: axis.size if varying else 1 for axis in grid.axes}
+    values = variable.set_dims({**outer, "term": len(curves), **points}).values
     own = "xfda_term", "xfda_point"
     return Field(
-        "lam", xr.Variable((*variable.dims[:-2], *own), variable.values), own, is_state=True
+        "lam",
+        xr.Variable((*outer, *own), values.reshape(*outer.values(), len(curves), -1)),
+        own,
+        is_state=True,
     )

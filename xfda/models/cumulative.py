@@ -1,5 +1,7 @@
 """A curve's cumulative effect, labelled."""
 
+from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from xfda.numerics.status import Status
 from xfda.results.labels import Entry, described
 
 Reference = float | str | xr.DataArray
-Window = slice | tuple[Any, Any]
+Window = slice | tuple[Any, Any] | Mapping[Any, slice | tuple[Any, Any]]
 
 _OUTPUTS = {
     "cumulative": ("estimate", ""),
@@ -117,6 +119,14 @@ def _points_in(grid: Grid, window: Window | None) -> Array:
     positions = np.arange(grid.size)
     if window is None:
         return positions >= 0
+    if isinstance(window, Mapping) and window.keys() <= set(grid.dims):
+        flags = [_points_in(axis, window.get(axis.dim)) for axis in grid.axes]
+        return reduce(np.logical_and.outer, flags).ravel()
+    if isinstance(window, Mapping) or len(grid.axes) > 1:
+        raise ValueError(
+            f"window must give a slice for some of {list(grid.dims)}, as in "
+            f"{{{grid.dims[0]!r}: slice(first, last)}}; got {window!r}."
+        )
     if isinstance(window, tuple | list) and len(window) == 2:
         window = slice(*window)
     if not isinstance(window, slice) or window.step is not None:

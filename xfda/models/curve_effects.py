@@ -9,13 +9,17 @@ import xarray as xr
 
 from xfda.inputs.arguments import gap_limit
 from xfda.inputs.arrays import Named, Source, named
+from xfda.inputs.curves import lagged
 from xfda.inputs.declarations import Context, Curve
+from xfda.inputs.dims import as_dims
 from xfda.inputs.frame import Input
 from xfda.inputs.grids import Grid
+from xfda.inputs.maps import check_weights, spread
 from xfda.inputs.series import Timeline
 from xfda.inputs.variables import Variable
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.bases.curves import curve_basis, is_explicit
+from xfda.numerics.bases.maps import Patches
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import GapRule
 from xfda.numerics.terms.functional import Functional, Weighting
@@ -56,8 +60,10 @@ class CurveEffect(Curve):
         assert grid is not None
         series = lags = None
         if curve.timeline is not None:
-            series, lags = curve.timeline.dim, (int(grid.numbers[0]), int(grid.numbers[-1]))
-            weights = "sum" if weights is None else weights
+            steps = grid.axes[0].numbers
+            series, lags = curve.timeline.dim, (int(steps[0]), int(steps[-1]))
+            # A section's own weights sum over its lags.
+            weights = "sum" if weights is None and len(grid.axes) == 1 else weights
         weighting, given = _weights(weights, item, grid, beside)
         varying: Any = by if isinstance(by, list | tuple | None) else named([by], "by", beside)[0]
         settings = kernel, gap_limit(max_missing), weighting, given, series, lags
@@ -73,7 +79,9 @@ class CurveEffect(Curve):
         if role != "x" or self.lags is None:
             return super().input(role, item, response)
         timeline = Timeline.of(item, self.series)
-        return Input(item, timeline.grid(self.lags, self.dim), timeline=timeline)
+        lag, *others = as_dims(self.dim)
+        places = [(dim, self.period[1]) for dim in others]  # type: ignore[index]
+        return Input(item, lagged(item, timeline.grid(self.lags, lag), places), timeline=timeline)
 
     def term(self, variables: Sequence[Variable], context: Context) -> Term:
         grid = variables[0].grid
@@ -92,6 +100,7 @@ class CurveEffect(Curve):
             ragged=ragged,
             weighting=self.weighting,
             first_lag=first_lag,
+            patches=Patches.of(grid.domain),
         )
 
 
@@ -103,15 +112,19 @@ def _weights(
     if source is None:
         return "trapezoid", None
     if isinstance(source, str) and source == "sum":
-        return "given", Named(fallback, xr.DataArray(np.ones(grid.size), dims=[grid.dim]), "1")
+        ones = xr.DataArray(np.ones([axis.size for axis in grid.axes]), dims=grid.dims)
+        return "given", Named(fallback, ones, "1")
     (item,) = named([source], fallback, beside)
-    if not grid.has_points_of(grid.seen_in(replace(item, name="grid_weights"))):
-        raise ValueError(
-            f"grid_weights and {curve.name!r} have different points along {grid.dim!r}. Give the "
-            "weights the curve's coordinate."
-        )
+    if (whole := spread(item, grid)).dims != item.dims:
+        if not set(item.dims) <= set(grid.dims):
+            raise ValueError(
+                f"grid_weights that vary along {list(item.dims)} need both of the map's dims, "
+                f"{list(grid.dims)}. Use broadcast_like."
+            )
+        item = replace(whole, name=fallback)
+    check_weights(item, curve, grid)
     weights, values = item.array.reset_coords(drop=True), curve.array.reset_coords(drop=True)
-    if weights.ndim == 1 and (weights == 0).all():
+    if weights.ndim == len(grid.dims) and (weights == 0).all():
         raise ValueError(f"The grid_weights of {curve.name!r} are all 0. Leave that curve out.")
     if weights.dtype.kind == "b":
         own = weights.name in (None, values.name) and set(weights.dims) == set(values.dims)

@@ -8,7 +8,7 @@ import xarray as xr
 from xfda.chunked import map_pairs, single_threaded_blas
 from xfda.inputs.arrays import Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
-from xfda.inputs.dims import Dims, as_dims
+from xfda.inputs.dims import Dims, as_dims, grid_dim
 from xfda.inputs.frame import build_frame
 from xfda.inputs.pairs import pair_up
 from xfda.inputs.times import Duration
@@ -51,6 +51,8 @@ def gram(
     {'sample': 215, 'sample_2': 5}
     """
     predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
+    for each in predictors:
+        grid_dim(each.item, each.grid and each.grid.dim, ())  # This refuses a map.
     frame = build_frame(None, predictors, sample_dims=sample_dims)
     terms = frame.formula.curves
     factorings = []

@@ -13,8 +13,8 @@ from xfda.chunked import Table, single_threaded_blas, solve_cells
 from xfda.inputs.arrays import Named
 from xfda.inputs.declarations import Request
 from xfda.inputs.frame import Formula, Frame, Input
-from xfda.inputs.grids import Grid
 from xfda.inputs.groups import resolved_with_levels
+from xfda.inputs.maps import grid_of
 from xfda.inputs.new_data import NewData
 from xfda.inputs.variables import LEVELS, Variable
 from xfda.numerics.arrays import ratio
@@ -30,7 +30,7 @@ from xfda.numerics.screening.samples import GapRule
 from xfda.numerics.terms.grouped import GroupTerm
 from xfda.numerics.terms.protocol import ScalarTerm
 from xfda.results.format import RESERVED_DIMS, Contents, Fit, build_fit, check_names, entries_of
-from xfda.results.labels import Along, Entry, along
+from xfda.results.labels import Along, Entry, along, measure_units
 from xfda.results.outcome import report
 from xfda.results.samples import apply_fit
 
@@ -146,8 +146,7 @@ class Regression(ABC):
                 f"the limit is {cls.most_columns:,}. Merge some levels of by=, fit each level as a "
                 "cell, or choose a smaller basis (n_basis=, df=, or plfm for plafm)."
             )
-        grids = [grid.dim for grid in frame.formula.grids]
-        taken = {*RESERVED_DIMS, *frame.table.cells, *grids, *_ESTIMATES}
+        taken = {*RESERVED_DIMS, *frame.table.cells, *frame.formula.grid_dims, *_ESTIMATES}
         if clashing := [term.by.name for term in functions if term.by and term.by.name in taken]:
             raise ValueError(f"by={clashing[0]!r} has a name that results use. Rename it.")
 
@@ -196,7 +195,7 @@ class Regression(ABC):
             if role in ("offset", "trials") and v.name in data
         }
         return Request(
-            Input(y, grid and Grid.of(y, grid.dim, grid.period)),
+            Input(y, grid and grid_of(y, grid.dim, grid.period)),
             [each.mapped(lambda _, name: found(name)) for each in self.fit.options["declarations"]],
             formula.sample_dims,
             formula.intercept,
@@ -270,7 +269,7 @@ class Regression(ABC):
         curve, *weights = map(self.formula.variable, term.inputs)
         if getattr(term, "weighting", "") == "observed":
             return "1"
-        return weights[0].units if weights else getattr(curve.grid, "units", None)
+        return weights[0].units if weights else curve.grid and measure_units(curve.grid)
 
     @property
     def curves(self) -> dict[str, int]:

@@ -16,6 +16,7 @@ import xarray as xr
 
 from xfda.inputs.frame import Formula, Frame
 from xfda.inputs.grids import Grid
+from xfda.inputs.maps import MapGrid
 from xfda.inputs.times import Clock
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
@@ -37,6 +38,8 @@ _DURATIONS = tuple(
     for unit in ("day", "hour", "minute", "second", "millisecond", "microsecond", "nanosecond")
 )
 """Units for which older xarray reads numbers as timedeltas. It spares the singular."""
+
+_WEIGHTS = "xfda_weights_of_grid_{}"
 
 COMMON = {
     "n_obs": Entry((), "number of samples used"),
@@ -83,7 +86,7 @@ def entries_of(
 def check_names(frame: Frame, contents: Contents) -> None:
     """Refuse, before any work, dims that the fit could not hold or be saved with."""
     ours = {*contents.entries, *contents.labels, *COMMON, *RESERVED_DIMS}
-    kept = [*frame.table.cells, *(grid.dim for grid in frame.formula.grids)]
+    kept = [*frame.table.cells, *frame.formula.grid_dims]
     for dim in [*kept, *frame.table.samples]:
         if str(dim).startswith("xfda_") or dim in (ours if dim in kept else contents.labels):
             raise ValueError(f"The dim {dim!r} has a name that the fit uses itself. Rename it.")
@@ -103,8 +106,11 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
     entries = {**contents.entries, **{k: v for k, v in COMMON.items() if k not in contents.entries}}
     entries = dict(sorted(entries.items(), key=lambda item: item[0].startswith("xfda_")))
     shared: dict[str, tuple[Entry, Array]] = {}
+    for number, axis in enumerate(axis for grid in frame.formula.grids for axis in grid.axes):
+        shared[f"xfda_grid_{number}"] = Entry((Along(axis),), "grid as numbers"), axis.positions
     for number, grid in enumerate(frame.formula.grids):
-        shared[f"xfda_grid_{number}"] = Entry((Along(grid),), "grid as numbers"), grid.positions
+        if grid.weights is not None:
+            shared[_WEIGHTS.format(number)] = Entry((Along(grid),), "grid weights"), grid.weights
     constants: list[Array] = []
     options = encode(contents.options, constants)
     for number, values in enumerate(constants):
@@ -154,7 +160,7 @@ def _numbered(dim: Hashable, size: int) -> xr.Variable:
 def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variable]:
     """The cells' labels, as far as a file can hold them. A MultiIndex leaves its levels."""
     cells, indexes = frame.table.cells, frame.coords.xindexes
-    grids = [grid.dim for grid in frame.formula.grids]
+    grids = frame.formula.grid_dims
 
     def is_kept(name: Hashable, variable: xr.Variable) -> bool:
         if name in cells:
@@ -167,14 +173,15 @@ def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variab
 
 
 def _describe(formula: Formula) -> dict[str, Any]:
+    def grid(own: Grid) -> dict[str, Any]:
+        found: dict[str, Any] = {} if own.weights is None else {"weight_units": own.weight_units}
+        if isinstance(own, MapGrid):
+            return found | {"dim": own.dim, "axes": list(map(grid, own.axes)), "roles": own.roles}
+        clock = own.clock and asdict(own.clock)
+        return found | {"dim": own.dim, "units": own.units, "clock": clock, "period": own.period}
+
     def term(term: Variable) -> dict[str, Any]:
-        grid = term.grid and {
-            "dim": term.grid.dim,
-            "units": term.grid.units,
-            "clock": term.grid.clock and asdict(term.grid.clock),
-            "period": term.grid.period,
-        }
-        return {**asdict(replace(term, grid=None)), "grid": grid}
+        return {**asdict(replace(term, grid=None)), "grid": term.grid and grid(term.grid)}
 
     return {
         "response": formula.response and term(formula.response),
@@ -209,7 +216,7 @@ class Fit:
         self._dims: dict[str, list[str]] = self._spec["dims"] | self._spec["shared"]
         self.cells: xr.DataArray = self.dataset["status"]
         self.formula = self._formula(self._spec["formula"])
-        self._grids = {grid.dim: grid for grid in self.formula.grids}
+        self._grids = {grid.dims: grid for grid in self.formula.grids}
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -222,7 +229,7 @@ class Fit:
         return name in self._dims
 
     def variable(self, name: str) -> xr.Variable:
-        """A variable in memory, with its cell dims first and its grids ascending."""
+        """A variable in memory, with its cell dims first, its grids ascending and its maps flat."""
         dims = self._dims[name]
         if self.is_mixed and any(dim.startswith(PRIVATE) for dim in dims):
             raise ValueError(
@@ -230,25 +237,36 @@ class Fit:
                 "at a time. Select a cell first."
             )
         variable = self.dataset.variables[name].to_base_variable().compute()
-        order = {
-            d: self._grids[d].order for d in dims if d in self._grids and self._grids[d].sorting
-        }
-        variable = variable.transpose(*(d for d in self.cells.dims if d in variable.dims), *dims)
+        cells = {dim: variable.sizes[dim] for dim in self.cells.dims if dim in variable.dims}
+        variable, axes = variable.transpose(*cells, *dims), self._axes(name)
+        if len(axes) < len(dims):
+            sizes = cells | {d: g.size if g else variable.sizes[d] for d, g in axes.items()}
+            variable = xr.Variable(sizes, variable.values.reshape(*sizes.values()))
+        order = {dim: grid.order for dim, grid in axes.items() if grid and grid.sorting}
         return variable.isel(order) if order else variable
+
+    def _axes(self, name: str) -> dict[str, Grid | None]:
+        """A variable's own axes as the numerics have them, each with its grid if it has one."""
+        axes, dims = {}, tuple(self._dims[name])
+        while dims:
+            grid = self._grids.get(dims[:2]) or self._grids.get(dims[:1])
+            count = len(grid.dims) if grid else 1
+            axes[" × ".join(dims[:count])], dims = grid, dims[count:]
+        return axes
 
     def public(self, *names: str) -> xr.Dataset:
         """Variables in memory with their labels, free of the encodings of a file."""
         return self.dataset[list(names)].drop_encoding().drop_attrs(deep=False).compute()
 
     def core_dims(self, name: str) -> tuple[str, ...]:
-        return tuple(self._dims[name])
+        return tuple(self._axes(name))
 
     def arrays(self, *names: str) -> Arrays:
         """Variables as (cells, ...) arrays."""
         found = {}
         for name in names:
             variable = self.variable(name)
-            core = {dim: variable.sizes[dim] for dim in self._dims[name]}
+            core = {dim: variable.sizes[dim] for dim in self.core_dims(name)}
             values = variable.set_dims({**self.cells.sizes, **core}).values
             # What cells share is not copied for each.
             values = np.ascontiguousarray(values) if values.size == variable.size else values
@@ -268,24 +286,32 @@ class Fit:
 
     def _formula(self, described: Mapping[str, Any]) -> Formula:
         numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
-        grids: dict[Hashable, Grid] = {}
+        grids: list[tuple[Hashable, Grid]] = []
+
+        def revived(grid: Mapping[str, Any]) -> Grid:
+            if "axes" in grid:
+                return MapGrid.joining(list(map(revived, grid["axes"])), grid["roles"])
+            return Grid(
+                grid["dim"],
+                self.dataset.coords.variables.get(grid["dim"]),
+                self._shared(next(numbers)),
+                grid["units"],
+                grid["clock"] and Clock(**grid["clock"]),
+                grid["period"],
+            )
 
         def variable(fields: Mapping[str, Any]) -> Variable:
             grid, levels, clock = fields["grid"], fields["levels"], fields["clock"]
             if grid and fields["weighting"]:
-                grid = grids[grid["dim"]]
+                grid = next(each for dim, each in reversed(grids) if dim == grid["dim"])
             elif grid:
-                name = next(numbers)
-                grids[fields["grid"]["dim"]] = grid = Grid(
-                    grid["dim"],
-                    self.dataset.coords.variables.get(grid["dim"]),
-                    self._shared(name),
-                    grid["units"],
-                    grid["clock"] and Clock(**grid["clock"]),
-                    grid["period"],
-                )
-            revived = {"levels": levels and tuple(levels), "clock": clock and Clock(**clock)}
-            return Variable(**{**fields, "grid": grid, **revived})
+                own, grid = grid, revived(grid)
+                if "weight_units" in own:
+                    weights = self._shared(_WEIGHTS.format(len(grids))).ravel()[grid.order]
+                    grid = replace(grid, weights=weights, weight_units=own["weight_units"])
+                grids.append((own["dim"], grid))
+            others = {"levels": levels and tuple(levels), "clock": clock and Clock(**clock)}
+            return Variable(**{**fields, "grid": grid, **others})
 
         return Formula(
             described["response"] and variable(described["response"]),

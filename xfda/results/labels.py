@@ -28,6 +28,11 @@ class Along:
     def dim(self) -> Hashable:
         return self.grid.dim if self.name is None else self.name
 
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """Two for a map, which is one axis in the numerics."""
+        return self.grid.dims if self.name is None else (self.name,)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -39,19 +44,21 @@ class Entry:
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
-        return tuple(axis.dim if isinstance(axis, Along) else axis for axis in self.axes)
+        return tuple(d for a in self.axes for d in (a.dims if isinstance(a, Along) else (a,)))
 
     def variable(self, values: Any, outer_dims: Sequence[Hashable]) -> xr.Variable:
-        for position, axis in enumerate(self.axes, start=len(outer_dims)):
+        for position, axis in reversed(list(enumerate(self.axes, start=len(outer_dims)))):
             if isinstance(axis, Along):
                 values = axis.grid.unsorted(values, position)
         return xr.Variable((*outer_dims, *self.dims), values, described(self.long_name, self.units))
 
     def coords(self) -> dict[Hashable, xr.Variable]:
         return {
-            axis.dim: plain(xr.Variable(axis.dim, plain_labels(coordinate), coordinate.attrs))
+            dim: plain(xr.Variable((dim,), plain_labels(coordinate), coordinate.attrs))
             for axis in self.axes
-            if isinstance(axis, Along) and (coordinate := axis.grid.coordinate) is not None
+            if isinstance(axis, Along)
+            for dim, grid in zip(axis.dims, axis.grid.axes, strict=True)
+            if (coordinate := grid.coordinate) is not None
         }
 
 
@@ -105,6 +112,11 @@ def divide_units(numerator: str | None, *denominators: str | None) -> str | None
 def multiply_units(first: str | None, *others: str | None) -> str | None:
     """The units of a product, or None unless all are known and UDUNITS can combine them."""
     return _combine_units(first, others, " ")
+
+
+def measure_units(grid: Grid) -> str | None:
+    """What an integral over the grid adds to the units: a length, an area, or its weights'."""
+    return multiply_units(*grid.measure_units)
 
 
 def step_units(units: str) -> str:

@@ -1,6 +1,6 @@
 """Applying a fit to new samples."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import xarray as xr
@@ -34,17 +34,21 @@ def apply_fit(
     axes = {axis for entry in entries.values() for axis in entry.axes if isinstance(axis, str)}
     if clashing := axes & samples.table.sizes.keys():
         raise ValueError(f"The dim {clashing.pop()!r} has a name that the result uses. Rename it.")
-    outputs = {
-        name: Output({dim: fit.dataset.sizes[dim] for dim in entry.dims})
-        for name, entry in entries.items()
-    }
+
+    def sized(axis: str | Along) -> tuple[Hashable, int]:
+        if isinstance(axis, Along):
+            return axis.dim if len(axis.dims) == 1 else "xfda_map", axis.grid.size
+        return axis, fit.dataset.sizes[axis]
+
+    outputs = {name: Output(dict(map(sized, entry.axes))) for name, entry in entries.items()}
     arrays = map_samples(with_state(fit, samples, state, kept, derived), function, outputs)
 
     def relabelled(axis: str | Along) -> str | Along:
         for (_, term), item in zip(roles, samples.items, strict=True):
-            if isinstance(axis, Along) and term.grid and term.grid.dim == axis.dim:
+            if isinstance(axis, Along) and term.grid and term.grid.dims == axis.dims:
                 seen = axis.grid.seen_in(item)
-                if seen.coordinate is not None and axis.grid.has_points_of(seen):
+                has_labels = all(each.coordinate is not None for each in seen.axes)
+                if has_labels and axis.grid.has_points_of(seen):
                     return Along(seen)
         return axis
 

@@ -108,7 +108,7 @@ def evaluate(
         assert isinstance(term, Functional)
         live = state.weights[0, :, None] > 0
         unit = np.where(live, 1 / term.length, np.nan)
-        interval = replace(interval, within=interval.within & live)
+        interval = replace(interval, within=term.at_patches(interval.within & live))
         if values is None:
             surface = term.slope(state)
         else:
@@ -120,4 +120,7 @@ def evaluate(
     level = found.level
     if interval.simultaneous and covariance.any():
         level = np.maximum(level, surface.band_level(factor(covariance), df, interval))
-    return Evaluated((found.estimate + constant) * unit, found.error * unit, level)
+    estimate, error = found.estimate + constant, found.error
+    if isinstance(term, Functional):
+        estimate, error = term.at_points(estimate), term.at_points(error)
+    return Evaluated(estimate * unit, error * unit, level)

@@ -8,6 +8,7 @@ import numpy as np
 
 from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.maps import MapDomain
 from xfda.numerics.blocks import Array, Arrays, Block, Mapped, Samples, SomeCells, Totals
 from xfda.numerics.engine.design import Design
 from xfda.numerics.fpca.calibration import Calibration
@@ -25,7 +26,8 @@ from xfda.numerics.terms.protocol import ScalarTerm, Stateless
 
 def integrated_terms(design: Design) -> list[Functional]:
     """Those whose curves are functions on their whole domain, wherever they were observed."""
-    return [t for t in design.terms if isinstance(t, Functional) and t.weighting == "trapezoid"]
+    terms = [t for t in design.terms if isinstance(t, Functional) and t.weighting == "trapezoid"]
+    return [term for term in terms if not isinstance(term.rule.domain, MapDomain)]
 
 
 def _curves_alone(design: Design, block: Block) -> list[Array]:

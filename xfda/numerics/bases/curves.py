@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.arrays import slices, weighted_sum
+from xfda.numerics.bases import maps
 from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.lags import lag_basis
+from xfda.numerics.bases.maps import MapDomain, Patches
 from xfda.numerics.bases.points import PointBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
@@ -174,25 +177,35 @@ def curve_basis(
 
     With `centred`, an intercept absorbs functions of t alone. With `first_lag`, t is a lag.
     """
+    if isinstance(domain, MapDomain):
+        patches = Patches.of(domain)
+        domain = patches.domain(domain) if patches else domain
+        return _built(kernel, domain, name, centred, value_range, first_lag)
     points = domain.points.astype(float).tobytes()
-    return _built(kernel, points, domain.periodic, name, centred, value_range, first_lag)
+    return _cached(kernel, points, domain.periodic, name, centred, value_range, first_lag)
 
 
 @lru_cache(maxsize=4)
+def _cached(kernel: Kernel, points: bytes, periodic: bool, *settings: Any) -> CurveBasis:
+    """A basis and its priors' factors take a fifth of a small fit, and loops refit one grid."""
+    return _built(kernel, Domain(np.frombuffer(points), periodic), *settings)
+
+
 def _built(
     kernel: Kernel,
-    points: bytes,
-    periodic: bool,
+    domain: Domain,
     name: str,
     centred: bool,
     value_range: float,
     first_lag: int | None,
 ) -> CurveBasis:
-    """A basis and its priors' factors take a fifth of a small fit, and loops refit one grid."""
-    domain = Domain(np.frombuffer(points), periodic)
     scale = None if kernel is None else kernel.grid_scale
 
     def on_grid(ladder: tuple[float, ...], own: Domain = domain) -> GridBasis:
+        if isinstance(own, MapDomain):
+            if scale is not None:
+                return maps.map_basis(own, [scale], exact=True)
+            return maps.map_basis(own, maps.GAUSSIAN_SCALES[: len(ladder)], first_lag=first_lag)
         if scale is not None:
             return grid_basis(own, [scale])
         if first_lag is None:
@@ -203,7 +216,13 @@ def _built(
     parts = []
     if not isinstance(kernel, Gaussian):
         ladder = partial(on_grid, LINEAR_GRID_SCALES)
-        slope = PointBasis.of(domain, ladder, LADDER_TOLERANCE) if scale is None else ladder()
+        slope: GridBasis | PointBasis
+        if scale is not None:
+            slope = ladder()
+        elif isinstance(domain, MapDomain):
+            slope = maps.point_basis(domain, first_lag)
+        else:
+            slope = PointBasis.of(domain, ladder, LADDER_TOLERANCE)
         parts.append(Part(Identity(), slope, np.ones((1, 1, 1))))
     if isinstance(kernel, Gaussian) and kernel.value_scale is not None:
         half = value_range / (2 * kernel.value_scale)

@@ -28,3 +28,15 @@ class Domain:
         """The matrix of t − s, or of the chords sin(π(t − s))/π if periodic."""
         difference = t[:, None] - s
         return np.sin(np.pi * difference) / np.pi if self.periodic else difference
+
+
+@saved("weighted_domain")
+@dataclass(frozen=True, kw_only=True)
+class WeightedDomain(Domain):
+    """With weights that replace the trapezoid rule's."""
+
+    given: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.given

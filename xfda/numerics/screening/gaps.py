@@ -1,8 +1,11 @@
 """Measuring and filling the gaps in curves."""
 
+from typing import Any
+
 import numpy as np
 
 from xfda.numerics.arrays import ratio
+from xfda.numerics.bases.maps import MapDomain
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
 from xfda.numerics.interpolation import Interpolation
@@ -36,18 +39,42 @@ def fill_gaps(values: Array, mean_curve: Array, domain: Domain) -> Array:
     `values` is (cells, samples, points) and `mean_curve` (cells, points), finite. On a periodic
     domain the ends are joined. A curve with no values becomes the mean curve.
     """
+    interpolate = _interpolate_maps if isinstance(domain, MapDomain) else _interpolate_rows
     cells, samples = np.nonzero(np.isnan(values).any(-1))
     departure = values[cells, samples] - mean_curve[cells]
     filled = values.copy()
     filled[cells, samples] = np.where(
         np.isnan(departure),
-        mean_curve[cells] + _interpolate_rows(departure, domain),
+        mean_curve[cells] + interpolate(departure, domain),
         values[cells, samples],
     )
     return filled
 
 
+def _interpolate_maps(flat: Array, domain: Any) -> Array:
+    """Along both axes. A line counts inversely to the variance of a random walk that it bridges, so
+    the one with nearer values leads."""
+    maps, total, weight = flat.reshape(-1, *domain.shape), np.zeros(()), np.zeros(())
+    for axis, line, stretch in zip((1, 2), domain.axes, domain.stretch, strict=True):
+        turned = maps.swapaxes(axis, 2)
+        rows = turned.reshape(-1, turned.shape[-1])
+        found, start, stop = _neighbours(rows, line)
+        before, after = np.abs(line.points - start), np.abs(stop - line.points)
+        # At an end, both neighbours are the same point.
+        variance = np.where(start == stop, before, ratio(before * after, before + after))
+        trust = ratio(np.ones(1), stretch * variance) * ~np.isnan(rows).all(-1, keepdims=True)
+        values = np.nan_to_num(found.by_row(rows))
+        total = total + (trust * values).reshape(turned.shape).swapaxes(axis, 2)
+        weight = weight + trust.reshape(turned.shape).swapaxes(axis, 2)
+    return ratio(total, weight).reshape(flat.shape)
+
+
 def _interpolate_rows(rows: Array, domain: Domain) -> Array:
+    return np.nan_to_num(_neighbours(rows, domain)[0].by_row(rows))
+
+
+def _neighbours(rows: Array, domain: Domain) -> tuple[Interpolation, Array, Array]:
+    """Between each point's nearest values on either side, and where those lie."""
     size = rows.shape[-1]
     known = ~np.isnan(rows)
     index = np.arange(size)
@@ -57,6 +84,7 @@ def _interpolate_rows(rows: Array, domain: Domain) -> Array:
     first, last = np.minimum(after[:, :1], size - 1), np.maximum(before[:, -1:], 0)
     before = np.where(leading, last if domain.periodic else first, before)
     after = np.where(trailing, first if domain.periodic else last, after)
-    start, stop = domain.points[before] - leading, domain.points[after] + trailing
+    start = domain.points[before] - (leading & domain.periodic)
+    stop = domain.points[after] + (trailing & domain.periodic)
     share = ratio(domain.points - start, stop - start)
-    return np.nan_to_num(Interpolation(before, after, share).by_row(rows))
+    return Interpolation(before, after, share), start, stop

@@ -9,6 +9,7 @@ import numpy as np
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.arrays import ratio, slices
 from xfda.numerics.bases.curves import CurveBasis, FunctionSums, curve_basis, value_scaling
+from xfda.numerics.bases.maps import MapDomain, Patches
 from xfda.numerics.blocks import Array, Totals
 from xfda.numerics.engine.priors import TensorPrior
 from xfda.numerics.inference.surfaces import Points, Surface
@@ -34,8 +35,8 @@ class FunctionalState(CurveState):
     scaling: Array = private("centre and scale of the values", "pair")
     support: Array = private("range of the training curves", "point", "pair", use="report")
     weights: Array = private("mean weight of each point", "point", use="report")
-    means: Array = private("means of the functions of the value", "point", "function", use="report")
-    clipped: Array = private("shares of values beyond their range", "point", "pair", use="report")
+    means: Array = private("means of the functions of the value", "patch", "function", use="report")
+    clipped: Array = private("shares of values beyond their range", "patch", "pair", use="report")
     bulk: Array = private("range of the values without its far tails", "pair", use="report")
     histogram: Array = private("shares of the values in even bins of that", "bin", use="report")
 
@@ -57,6 +58,7 @@ class _Description(Totals):
     sums: FunctionSums
     range: _Range
     histogram: Array
+    point_weights: Array
 
 
 @saved("functional")
@@ -74,6 +76,8 @@ class Functional(CurveTerm):
         Whether an intercept absorbs any F that is a function of t alone, as it cannot if `ragged`.
     first_lag
         In steps, if the curve is a series' own past.
+    patches
+        Of a large map. The basis is then on those, and so are the state's `means` and `clipped`.
     """
 
     kernel: Kernel
@@ -83,6 +87,7 @@ class Functional(CurveTerm):
     ragged: bool = False
     weighting: Weighting = "trapezoid"
     first_lag: int | None = None
+    patches: Patches | None = None
 
     State: ClassVar[type] = FunctionalState
 
@@ -96,7 +101,8 @@ class Functional(CurveTerm):
 
     @property
     def sizes(self) -> dict[str, int]:
-        return super().sizes | {"pair": 2, "bin": N_BINS, "function": self.basis.n_functions}
+        sizes = super().sizes | {"pair": 2, "bin": N_BINS, "function": self.basis.n_functions}
+        return sizes | {"patch": self.patches.size if self.patches else sizes["point"]}
 
     def formula(self) -> str:
         sign = "∫" if self.weighting == "trapezoid" else "Σ"
@@ -151,23 +157,32 @@ class Functional(CurveTerm):
             # F is smooth, so it goes on where a new curve is longer than all before it.
             live = live | ~np.isnan(curves.values)
         quadrature = (self.rule.domain.weights if curves.weights is None else curves.weights) * live
-        sums = self.basis.features(filled, state.scaling, quadrature, out, weights)
+        values, shares = filled, self._pooled(quadrature)
+        if self.patches:
+            values = ratio(self.patches.sums(filled, quadrature), shares)
+        sums = self.basis.features(values, state.scaling, shares, out, weights)
         if weights is None:
             return None
         read = (weights > 0)[..., None] & (quadrature > 0 if self.ragged else True)
         where = True if read.all() else read
         low = filled.min(1, initial=np.inf, where=where)
         high = filled.max(1, initial=-np.inf, where=where)
-        histogram = _histogram(filled, quadrature, weights, state.bulk)
-        return _Description(weights.sum(-1), sums, _Range(low, high), histogram)
+        # A stride through a map could meet only land, or one meridian.
+        is_map = isinstance(self.rule.domain, MapDomain)
+        stride = 1 if is_map else -(-values.shape[-1] // HISTOGRAM_POINTS)
+        histogram, by_point = _histogram(values, shares, weights, state.bulk, stride), sums.weight
+        if self.patches:
+            each = weights if quadrature.shape[1] > 1 else weights.sum(1, keepdims=True)
+            by_point = (each[:, None] @ quadrature)[:, 0]
+        return _Description(weights.sum(-1), sums, _Range(low, high), histogram, by_point)
 
     def described(self, state: FunctionalState, statistic: _Description) -> FunctionalState:
         sums, bounds = statistic.sums, statistic.range
         support = np.stack([bounds.low, bounds.high], axis=-1)
         return replace(
             state,
-            support=np.where(sums.weight[..., None] > 0, support, np.nan),
-            weights=ratio(sums.weight, statistic.weight[:, None]),
+            support=np.where(statistic.point_weights[..., None] > 0, support, np.nan),
+            weights=ratio(statistic.point_weights, statistic.weight[:, None]),
             means=ratio(sums.functions, sums.weight[..., None]),
             clipped=ratio(sums.clipped, sums.weight[..., None]),
             histogram=ratio(
@@ -177,7 +192,7 @@ class Functional(CurveTerm):
 
     def mean_features(self, state: FunctionalState) -> Array:
         """(cells, size), over the training samples."""
-        sums = state.means * state.weights[..., None]
+        sums = state.means * self._pooled(state.weights)[..., None]
         parts = zip(self.basis.parts, self._functions, strict=True)
         blocks = [sums[..., own].mT @ part.grid.functions for part, own in parts]
         return np.concatenate([block.reshape(len(sums), -1) for block in blocks], axis=1)
@@ -185,9 +200,10 @@ class Functional(CurveTerm):
     def held_at(self, state: FunctionalState, values: Array, window: Array) -> Array:
         """(cells, values, size): the features of the (points,) `window` of curves that are constant
         at (cells, values), under the training curves' mean weights."""
-        curves = np.broadcast_to(values[..., None], (*values.shape, len(window)))
+        shares = self._pooled(state.weights * window)
+        curves = np.broadcast_to(values[..., None], (*values.shape, shares.shape[-1]))
         out = np.empty((*values.shape, self.size))
-        self.basis.features(curves, state.scaling, (state.weights * window)[:, None], out)
+        self.basis.features(curves, state.scaling, shares[:, None], out)
         return out
 
     def effect(self, state: FunctionalState, at: Points, *, centred: bool) -> Surface:
@@ -212,6 +228,17 @@ class Functional(CurveTerm):
         ]
         return np.concatenate(derivatives, axis=-1) / state.scaling[:, 1, None, None]
 
+    def at_points(self, values: Array) -> Array:
+        """From the first axis of a `Surface` to the grid's points."""
+        return values[self.patches.index] if self.patches else values
+
+    def at_patches(self, flags: Array) -> Array:
+        """The reverse, for flags: whether any of its points has one."""
+        return self._pooled(flags.T).T > 0
+
+    def _pooled(self, weights: Array) -> Array:
+        return self.patches.sums(weights) if self.patches else weights
+
     @property
     def _functions(self) -> list[slice]:
         return slices([part.values.size for part in self.basis.parts])
@@ -221,9 +248,9 @@ class Functional(CurveTerm):
         return Surface(across, along)
 
 
-def _histogram(values: Array, quadrature: Array, weights: Array, bulk: Array) -> Array:
+def _histogram(values: Array, quadrature: Array, weights: Array, bulk: Array, stride: int) -> Array:
     """(cells, bins) sums of weights. The end bins take the tails."""
-    points = slice(None, None, -(-values.shape[-1] // HISTOGRAM_POINTS))
+    points = slice(None, None, stride)
     low, high = bulk.T[..., None, None]
     bins = ((values[..., points] - low) * ratio(N_BINS, high - low)).clip(0, N_BINS - 1).astype(int)
     bins += N_BINS * np.arange(len(values))[:, None, None]
