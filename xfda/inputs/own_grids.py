@@ -23,7 +23,8 @@ def as_observed(variable: Variable, item: Named, *, integrated: bool) -> tuple[V
     grid = variable.grid
     assert grid is not None
     seen = grid.seen_in(item)
-    if grid.has_points_of(seen):
+    # A map is brought onto the fit's grid as it is read.
+    if grid.has_points_of(seen) or len(grid.dims) > 1:
         return variable, Positions(grid.domain)
     points, resampling = (seen.positions - grid.positions[0]) / grid.length, None
     with suppress(*() if integrated else (ValueError,)):

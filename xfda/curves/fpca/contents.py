@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from xfda.numerics.fpca.scores import Components
 from xfda.numerics.records import Schema
 from xfda.numerics.screening.samples import Tallies
 from xfda.results.format import Contents, entries_of
-from xfda.results.labels import Along, Entry, multiply_units, raise_units
+from xfda.results.labels import Along, Entry, measure_units, multiply_units, raise_units
 
 MODEL = "fpca"
 
@@ -26,6 +27,10 @@ def suffixes_of(formula: Formula) -> tuple[str, ...]:
     names = [re.sub(r"\W", "_", term.name, flags=re.ASCII) for term in formula.curves]
     distinct = len(set(names)) == len(names)
     return tuple(f"_{name if distinct else i}" for i, name in enumerate(names))
+
+
+def has_maps(formula: Formula) -> bool:
+    return any(len(grid.dims) > 1 for grid in formula.grids)
 
 
 def score_units(formula: Formula, scale: bool) -> str | None:
@@ -48,8 +53,13 @@ def contents_of(
         along, name, units = Along(grid), term.name, term.units
         entries[f"mean_curve{suffix}"] = Entry((along,), f"mean of {name}", multiply_units(units))
         entries[f"eigenfunctions{suffix}"] = Entry(
-            ("component", along), f"eigenfunction of {name}", raise_units(grid.units, -0.5)
+            ("component", along), f"eigenfunction of {name}", raise_units(measure_units(grid), -0.5)
         )
+        if has_maps(formula):
+            modes = entries[f"eigenfunctions{suffix}"]
+            entries[f"eigenfunctions_se{suffix}"] = replace(
+                modes, long_name=f"standard error of the {modes.long_name}"
+            )
         if scale:
             entries[f"scale{suffix}"] = Entry(
                 (), f"root of the integrated variance of {name}", norm_units(units, grid)
@@ -67,7 +77,7 @@ def contents_of(
         entries["smoothed"] = Entry((), "1 where the covariance was smoothed")
     pairs = zip(formula.curves, formula.grids, strict=True)
     units = _joint_units(
-        (multiply_units(raise_units(t.units, 2), g.units) for t, g in pairs), scale
+        (multiply_units(raise_units(t.units, 2), measure_units(g)) for t, g in pairs), scale
     )
     entries |= {
         "eigenvalues": Entry(("component",), "variance of the component", units),
@@ -76,6 +86,8 @@ def contents_of(
         "pace": Entry((), "1 where scores are conditional expectations, 0 where integrals"),
         **{name: entries_of(Schema(Tallies))[name] for name in ("n_dropped_curves", "n_filled")},
     }
+    if has_maps(formula):
+        entries["eigenvalues_se"] = Entry(("component",), "standard error of the variance", units)
     return Contents(MODEL, entries, {"component": np.arange(1, count + 1)}, options)
 
 
@@ -106,6 +118,11 @@ def by_variable(formula: Formula, arrays: Arrays, count: int) -> Arrays:
     }
     domains = [grid.domain for grid in formula.grids]
     parts = {n: split(arrays[n], domains) for n in ("mean_curve", "eigenfunctions", "xfda_factors")}
+    if has_maps(formula):
+        arrays["eigenvalues_se"] = arrays["eigenvalues_se"][..., :count]
+        parts["eigenfunctions_se"] = split(
+            arrays["eigenfunctions_se"][..., :count, :].copy(), domains
+        )
     numbers = "scale", "noise_variance", "xfda_optimism"
     parts |= {n: list(np.moveaxis(arrays[n], -1, 0)) for n in numbers}
     return arrays | {

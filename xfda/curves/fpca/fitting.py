@@ -1,6 +1,5 @@
 """`fpca`."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Literal
@@ -8,16 +7,16 @@ from typing import Literal
 import xarray as xr
 
 from xfda.chunked import solve_cells
-from xfda.curves.fpca.contents import by_variable, contents_of
+from xfda.curves.fpca.contents import by_variable, contents_of, has_maps
 from xfda.curves.smoothing import knot_count
 from xfda.inputs.arguments import gap_limit, one_of
-from xfda.inputs.arrays import Sources, for_each
+from xfda.inputs.arrays import Source, Sources, for_each
 from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame, build_frame
-from xfda.inputs.times import Duration
+from xfda.inputs.maps import Period, weighted
 from xfda.numerics.blocks import Arrays
-from xfda.numerics.fpca.fitting import FpcaProcedure
+from xfda.numerics.fpca.fitting import ERRORS, FpcaProcedure
 from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS, N_KNOTS
 from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
@@ -26,14 +25,15 @@ from xfda.results.outcome import report
 
 def fpca(
     curves: Sources,
-    dim: PerCurve[Hashable] | None = None,
+    dim: PerCurve[Dims] | None = None,
     *,
     n_components: int | float | None = None,
     sample_dims: Dims | None = None,
     method: Literal["auto", "dense", "pace"] = "auto",
     smooth: bool | None = None,
     scale: bool | None = None,
-    period: PerCurve[Duration | None] = None,
+    period: PerCurve[Period] = None,
+    grid_weights: PerCurve[Source | None] = None,
     max_missing: PerCurve[float] = 0.1,
     n_knots: int = N_KNOTS,
 ) -> xr.Dataset:
@@ -49,6 +49,7 @@ def fpca(
         One variable, or a list to decompose jointly, each on its own grid.
     dim, sample_dims
         The grid dim, and the dims that index samples. With two dims, one of these is enough.
+        A list of two grid dims makes the curves maps, which are "dense" and not smoothed.
     n_components
         How many to keep or, between 0 and 1, the share of the variance to explain in every cell.
         By default 95%, but no component that white noise could explain.
@@ -65,6 +66,8 @@ def fpca(
         not matter. By default, several variables are and a single one is not.
     period
         The length of a cycle, for a grid that wraps around.
+    grid_weights
+        Along the grid: they replace the trapezoid rule, or a geographic map's areas in km².
     max_missing
         Under "dense", a curve that lacks at most this share of its domain is filled; any other
         is dropped.
@@ -76,7 +79,7 @@ def fpca(
     Dataset
         `mean_curve`, `eigenfunctions`, `eigenvalues` and `explained_variance_ratio`, for
         `transform` and `inverse_transform`. With several variables, the first two end in each
-        one's name. It can be saved as it is.
+        one's name. Maps also get `eigenfunctions_se` and `eigenvalues_se`. It can be saved as it is.
 
     Examples
     --------
@@ -87,8 +90,20 @@ def fpca(
     """
     one_of(method, ("auto", "dense", "pace"), "method")
     predictors = curves_with_grids(curves, dim, period, as_dims(sample_dims))
+    given = for_each(grid_weights, [each.item.name for each in predictors], "grid_weights")
+    predictors = [
+        replace(each, grid=each.grid and weighted(each.grid, weights, each.item))
+        for each, weights in zip(predictors, given, strict=True)
+    ]
     frame = build_frame(None, predictors, sample_dims=sample_dims)
     formula, table = frame.formula, frame.table
+    if has_maps(formula):
+        if method == "pace" or smooth:
+            raise ValueError(
+                "method='pace' and smooth=True fit splines along one dim, and do not take maps. "
+                "Leave them out; raise max_missing to have larger gaps filled."
+            )
+        method, smooth = "dense", False
     names = [term.name for term in formula.curves]
     gaps = [gap_limit(s) for s in for_each(max_missing, names, "max_missing", 0.1)]
     scale = len(names) > 1 if scale is None else bool(scale)
@@ -107,10 +122,11 @@ def fpca(
         None if smooth is None and n_components is None else bool(smooth),
         _knots(frame, n_knots, method),
         table.n_samples,
+        () if has_maps(formula) else ERRORS,
     )
     if is_open and table.n_cells > 1:
         # All the eigenfunctions of all cells may be as large as the data, so count them first.
-        omitted = ("eigenfunctions", "covariance_root")
+        omitted = ("eigenfunctions", "covariance_root", *ERRORS)
         count = int(
             solve_cells(table, replace(procedure, omitted=omitted))["n_needed"].max(initial=1)
         )
@@ -155,6 +171,8 @@ def _check_outcome(frame: Frame, arrays: Arrays) -> None:
     need = (
         f"PACE needs {FEWEST_CURVES} with two or more values each. Supply more curves"
         if arrays["pace"]
+        else "2 are needed. Supply more maps, or raise max_missing if they have large gaps"
+        if has_maps(frame.formula)
         else "2 are needed. Supply more curves, or use method='pace' if they have long gaps"
     )
     raise ValueError(

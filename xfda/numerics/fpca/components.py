@@ -69,8 +69,14 @@ def decompose(
     eigenvalues[:rank] = values[::-1][:rank]
     # QR normalises, and restores the orthogonality that rounding costs the smallest components.
     functions[:rank] = np.linalg.qr(rows.T @ vectors[:, ::-1][:, :rank])[0].T
-    functions /= np.sqrt(np.concatenate(weights))
-    height = np.abs(functions) * np.sqrt(np.repeat(lengths, sizes))
+    weight = np.concatenate(weights)
+    functions /= np.sqrt(np.where(weight > 0, weight, np.inf))
+    if not weight.all():
+        # A point without weight takes no part, but its covariance with the scores is known.
+        raw = np.hstack(process.roots)[:, weight == 0] / np.repeat(scales, sizes)[weight == 0]
+        scores = rows @ (functions[:rank] * np.sqrt(weight)).T
+        functions[:rank, weight == 0] = (scores / eigenvalues[:rank]).T @ raw
+    height = np.abs(functions) * np.sqrt(np.repeat(lengths, sizes)) * (weight > 0)
     peak = (height >= PEAK * height.max(-1, keepdims=True)).argmax(-1)
     functions *= np.sign(functions[np.arange(count), peak])[:, None]
     mean = np.concatenate(process.means)
@@ -82,6 +88,34 @@ def decompose(
         "explained_variance_ratio": ratio(eigenvalues, total),
         "total_variance": total,
         "scale": scales,
+    }
+
+
+def sampling_errors(
+    found: Arrays,
+    roots: Sequence[Array],
+    domains: Sequence[Domain],
+    lengths: Sequence[float],
+    n_curves: int,
+) -> Arrays:
+    """Standard errors of what `decompose` found, for independent Gaussian curves.
+
+    To first order, φ_k takes in each other φ_j with the variance λ_j λ_k / (n (λ_j − λ_k)²), and
+    λ_k has the variance 2 λ_k² / n (Anderson 1963; North, Bell, Cahalan and Moeng 1982).
+    """
+    rows = np.hstack([root / scale for root, scale in zip(roots, found["scale"], strict=True)])
+    weights = np.concatenate(
+        [n * domain.weights for domain, n in zip(domains, lengths, strict=True)]
+    )
+    values, vectors = np.linalg.eigh((rows * weights) @ rows.T)
+    values, own = values[::-1].clip(0), found["eigenvalues"][:, None]
+    # Modes of equal variance turn freely in their plane, and so exchange half at most.
+    mixing = ratio(own, np.maximum((n_curves - 1) * (own - values) ** 2, 2 * own * values))
+    np.fill_diagonal(mixing, 0)
+    errors = np.sqrt(mixing @ (vectors[:, ::-1].T @ rows) ** 2)
+    return {
+        "eigenfunctions_se": np.where(np.isnan(found["mean_curve"]), np.nan, errors),
+        "eigenvalues_se": found["eigenvalues"] * np.sqrt(2 / (n_curves - 1)),
     }
 
 

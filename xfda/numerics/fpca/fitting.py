@@ -12,7 +12,13 @@ from xfda.numerics.bases.splines import Modes, SplineBasis
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
 from xfda.numerics.curves.smoothing import smoothed_together
 from xfda.numerics.fpca.completing import completed_moments
-from xfda.numerics.fpca.components import MeanCovariance, count_for, decompose, split
+from xfda.numerics.fpca.components import (
+    MeanCovariance,
+    count_for,
+    decompose,
+    sampling_errors,
+    split,
+)
 from xfda.numerics.fpca.conditional import residuals_of
 from xfda.numerics.fpca.noise import Smoothed, is_white, largest_of_noise, nugget
 from xfda.numerics.fpca.sparse import estimate_sparse, largest_rank
@@ -31,6 +37,8 @@ components would otherwise have to explain it."""
 
 NEARLY_ALL = 0.99
 """Where noise puts a share out of reach, the components explain this much of the rest."""
+
+ERRORS = ("eigenfunctions_se", "eigenvalues_se")
 
 _TALLIES = ("n_dropped", "n_dropped_curves", "n_filled")
 
@@ -58,7 +66,7 @@ class FpcaProcedure:
     smooth: bool | None
     n_knots: int
     n_samples: int
-    omitted: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ERRORS
 
     @property
     def domains(self) -> list[Domain]:
@@ -75,7 +83,9 @@ class FpcaProcedure:
         shapes = {
             "mean_curve": (n_points,),
             "eigenfunctions": (self.count, n_points),
+            "eigenfunctions_se": (self.count, n_points),
             "eigenvalues": (self.count,),
+            "eigenvalues_se": (self.count,),
             "explained_variance_ratio": (self.count,),
             "total_variance": (),
             "scale": (len(self.rules),),
@@ -145,6 +155,8 @@ class FpcaProcedure:
                 roots[i][:, live], noise[i], passed[i] = found.root, variance, found.passed
                 set_aside[i] += (raw**2 - found.root**2).sum(0) @ weights
         results = self._decomposed(MeanCovariance(means, roots), set_aside)
+        if set(ERRORS) - set(self.omitted):
+            results |= sampling_errors(results, roots, self.domains, self.lengths, n_curves)
         least = 0.0
         if self.share is None:
             level = np.nan_to_num(noise) * self.lengths / results["scale"] ** 2
