@@ -129,7 +129,7 @@ def test_new_data_needs_the_fits_step():
     fit = series().fda.plfm("y", "x", lags=(0, 3))
     model_days = series(AXES["360-day"])
     np.testing.assert_allclose(fit.fda.predict(model_days), fit.fda.predict(series()))
-    with pytest.raises(ValueError, match="advances in hours.*count days"):
+    with pytest.raises(ValueError, match=r"advances in hours.*count days"):
         fit.fda.predict(series(xr.date_range("2001", periods=99, freq="h")))
     with pytest.raises(ValueError, match="has all its lags"):
         fit.fda.predict(series().isel(time=[0, 1]))

@@ -204,6 +204,7 @@ class FunctionOnFunction(Regression):
     name, centre, most_features = "function_on_function", "coef_debiased", 24
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
+    linearised = staticmethod(prediction.linearised)
     evaluate = staticmethod(prediction.evaluate)
     variance_of_rows = staticmethod(prediction.variance_of_rows)
 

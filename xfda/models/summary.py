@@ -7,7 +7,8 @@ import xarray as xr
 
 from xfda.models.coefficients import coefficient_table
 from xfda.models.regression import Regression
-from xfda.numerics.additive.lines import integrals, intercept_at_zero, lines_of
+from xfda.numerics.additive.lines import intercept_at_zero, lines_of
+from xfda.numerics.additive.totals import integrals
 from xfda.numerics.terms.linear import LinearTerm
 from xfda.results.labels import Entry
 from xfda.results.summary import Summary, errors_used, sample_facts, spread, typical

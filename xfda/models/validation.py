@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xfda.chunked import refuse_expressions
 from xfda.inputs.arguments import extra_inputs
 from xfda.inputs.arrays import Named, Source, aligned, coordinates, look_up, plain_labels
 from xfda.inputs.clusters import COORDINATES, WAYS, date_coordinate, group_codes, places_of
@@ -79,6 +80,7 @@ def cross_validate(
     ]
     items = find_variables([*formula.variables, *extras], data)
     arrays = {item.name: item.array.rename(item.name) for item in items}
+    refuse_expressions("cross_validate", *arrays.values())
     sizes = {dim: items[0].array.sizes[dim] for dim in formula.sample_dims}
     labels = look_up(groups, [data]) if isinstance(groups, str) else groups
     clusters = _clusters(formula, data, labels)

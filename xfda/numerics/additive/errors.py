@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from xfda.numerics.additive.directions import directions_to_test
 from xfda.numerics.additive.levels import RandomParts, whitened_dummies
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array, Block, Mapped, Samples
@@ -16,17 +17,15 @@ from xfda.numerics.engine.coefficients import (
     on_raw_columns,
     project,
 )
-from xfda.numerics.engine.design import Design
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.passes import Training
-from xfda.numerics.engine.solver import Problem
 from xfda.numerics.groups.absorbed import Absorbed, Leverage
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scores, Scoring
 from xfda.numerics.inference.sandwich import Variance, sandwich
-from xfda.numerics.inference.term_tests import N_DIRECTIONS, Test, leading
+from xfda.numerics.inference.term_tests import N_DIRECTIONS, Test
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def errors_of(samples: Samples, fit: Estimate, reported: Array, dependence: Depe
     if fit.levels is not None:
         fit = replace(fit, levels=fit.levels.for_errors(dependence))
     problem, df = solution.spectrum.problem, np.maximum(fit.df_residual, 1e-3)
-    whitening, directions = Whitening.of(solution), _test_directions(design, problem)
+    whitening, directions = Whitening.of(solution), directions_to_test(design, problem)
     basis, tested = whitening.basis, problem.features @ directions
     size, n_reported = basis.shape[2], reported.shape[1]
 
@@ -141,6 +140,10 @@ def _sandwich(
         np.insert(contrasts, [size] * len(added), 0, axis=1) if len(added) else contrasts,
         size + len(added),
     )
+    if dependence.n_clusters and not dependence.declared:
+        local = _local_shares(fit, size)
+        padding = (0, 0), (0, len(added))
+        scoring = replace(scoring, local=None if local is None else np.pad(local, padding))
     found = sandwich(
         samples, scoring, dependence, fit.dispersion, np.maximum(fit.df_residual, 1e-3)
     )
@@ -179,25 +182,14 @@ class _Scorer:
         return Scores(rows, roots * work.rows[..., -1] - fitted, roots)
 
 
-def _test_directions(design: Design, problem: Problem) -> Array:
-    """(cells, features, k): for each penalised term, N_DIRECTIONS for each of its two tests.
-
-    The other terms may take a quarter of the degrees of freedom, and its own linear part a third,
-    which leaves a sixth for the nonlinear test and as much again for the residuals.
-    """
-    rows, df = problem.features, problem.df
-    spans = [design.spans(number) for number in design.functions if design.terms[number].prior]
-    directions = []
-    for i, (linear, curved) in enumerate(spans):
-        known = np.zeros((len(rows), rows.shape[2], 0))
-        if others := [span for j, pair in enumerate(spans) if j != i for span in pair]:
-            # Each span at the same size in the data, so that the terms' units do not matter.
-            sizes = [np.sqrt(((rows @ span) ** 2).sum((1, 2), keepdims=True)) for span in others]
-            scaled = [ratio(span, size) for span, size in zip(others, sizes, strict=True)]
-            known = leading(rows, np.concatenate(scaled, axis=2), known, df // 4)
-        lines = leading(rows, linear, known, df // 3)
-        curves = leading(rows, curved, np.concatenate([known, lines], 2), np.minimum(df // 6, 6))
-        n_lines = 5 if curved.size else N_DIRECTIONS
-        directions += [np.concatenate([lines[..., :n_lines], curves[..., :3]], axis=2), curves]
-    padded = [np.pad(d, ((0, 0), (0, 0), (0, N_DIRECTIONS - d.shape[2]))) for d in directions]
-    return np.concatenate(padded, axis=2)
+def _local_shares(fit: Estimate, size: int) -> Array | None:
+    """(cells, size): the share of each whitened column that belongs to smooth terms."""
+    design, spectrum = fit.training.design, fit.plausible.spectrum
+    shares = np.zeros((len(spectrum.values), size))
+    shares[:, len(design.labels) : design.n_fixed] = 1
+    if (smooth := design.scalar_candidates).any():
+        count = size - design.n_fixed
+        rows = spectrum.vectors[..., :count].mT @ spectrum.problem.features
+        own = np.vecdot(design.prior.times(rows, spectrum.weights * smooth), rows)
+        shares[:, design.n_fixed :] = ratio(own, spectrum.values[:, :count]).clip(0, 1)
+    return shares if shares.any() else None

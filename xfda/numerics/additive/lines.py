@@ -17,17 +17,6 @@ def lines_of(design: Design) -> dict[int, Functional]:
     return {i: term for i, term in curves.items() if isinstance(term.kernel, Linear)}
 
 
-def integrals(design: Design, fit: AdditiveFit, number: int) -> tuple[Array, Array]:
-    """Σ w β for each of a term's effects, and its error, as (cells, effects).
-
-    It is what a rise of the whole curve by one unit adds to the linear predictor.
-    """
-    features = _held_at(design, fit, number, np.ones(len(fit.coefficients)))
-    rows = [features @ design.selecting(number, each, True) for each in design.effects(number)]
-    stacked = np.stack(rows, axis=1)
-    return np.matvec(stacked, fit.coefficients), np.sqrt(fit.covariance.of(stacked, design.prior))
-
-
 def intercept_at_zero(design: Design, fit: AdditiveFit) -> Array:
     """The linear predictor where all covariates and curves are 0, if none of those has `by`."""
     total = fit.coefficients[:, 0]

@@ -11,6 +11,7 @@ from xfda.numerics.engine.model import whole
 from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.fitting import CurveFit, CurveModel, fixed_covariance
 from xfda.numerics.inference.bands import t_quantile
+from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface, evaluate_pointwise
 from xfda.numerics.terms.integrals import Integral, Whole, Window
 
@@ -39,6 +40,16 @@ def predict(model: CurveModel, fit: CurveFit, block: Block) -> Array:
     return _fitted(model, fit, block)[1]
 
 
+def linearised(model: CurveModel, fit: CurveFit, block: Block) -> Linearised:
+    rows, fitted = _fitted(model, replace(fit, groups=None), block)
+    return Linearised(fitted, fitted + model.design.fixed_columns(rows) @ _taken(fit), rows)
+
+
+def _taken(fit: CurveFit) -> Array:
+    """What smoothing took from the coefficient curves."""
+    return whole(fit.coef_debiased, fit.others_debiased) - whole(fit.coef, fit.others)
+
+
 def _variance(model: CurveModel, fit: CurveFit, fixed: Array, rows: Array) -> Array:
     projected = rows[..., model.design.n_covariates :] - fixed @ fit.loadings
     variance = fit.fixed.of(fixed[:, None]).mT
@@ -52,7 +63,7 @@ def _variance(model: CurveModel, fit: CurveFit, fixed: Array, rows: Array) -> Ar
 def variance_of_rows(model: CurveModel, fit: CurveFit, rows: Array) -> Array:
     """Of (cells, n, columns) rows, without the constant, times the coefficients."""
     fixed = model.design.fixed_columns(rows)
-    fixed[..., 0] = 0
+    fixed[..., : int(model.design.intercept)] = 0
     return _variance(model, fit, fixed, rows)
 
 
@@ -74,8 +85,7 @@ def predict_interval(
     if kind != "mean":
         variance, df = variance + fit.sigma[:, None] ** 2, fit.residual_df
     half = t_quantile(confidence, df)[:, None, None] * np.sqrt(variance)
-    taken = whole(fit.coef_debiased, fit.others_debiased) - whole(fit.coef, fit.others)
-    middle = fitted + fixed @ taken
+    middle = fitted + fixed @ _taken(fit)
     return fitted, middle - half, middle + half
 
 

@@ -53,7 +53,7 @@ class Leverages:
         """
         room, power = np.where(self.seen, 1 - self.values, 1), np.ones(())
         if local is not None:
-            power = 1 - np.vecmat(local[..., None, :], self.vectors**2) / 2
+            power = 1 - np.vecmat(local[..., None, : self.small.shape[-1]], self.vectors**2) / 2
         gains = ratio(np.expm1(-power * np.log(room)), self.values, 1.0)
         return self._applied(scores, 1.0, gains * self.seen)
 
