@@ -178,3 +178,15 @@ def test_cross_validation_keeps_a_multi_index():
     data = data.stack(sample=["a", "b"])
     scores = linear(data).fda.cross_validate(data, folds=2)
     assert scores.indexes["sample"].equals(data.indexes["sample"])
+
+
+@pytest.mark.parametrize("seen", [1.0, 0.1], ids=["dense", "sparse"])
+def test_a_concurrent_fit_tests_each_term(seen):
+    data = curves(120, 40)
+    data["u"] = data.u + (data.group == "b")
+    data["u"] = data.u.where(np.random.default_rng(0).random(data.u.shape) < seen)
+    fit = data.fda.concurrent_ridge("u", ["x", "group", "w"], dim="t", smooth=True)
+    single = fit.fda.summary().table.p_value.sel(term=["x", "w"])
+    assert_allclose(fit.p_term.sel(model_term=["x", "w"]), single)
+    assert fit.p_term.sel(model_term="group") < 1e-3
+    assert fit.n_samples == data.u.notnull().any("t").sum()

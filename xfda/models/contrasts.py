@@ -80,8 +80,10 @@ class Question:
     def means(self, quantity: Quantity, samples: NewSamples, over: Sequence[Hashable]) -> Means:
         """The sample dims that are kept count as cells for this."""
         self._check_over(samples, over)
-        state = "interval" if self.reading.with_levels else "predict"
-        table, grid = self._table(samples, "predict", state), self.model.response.grid
+        grid = self.model.response.grid
+        # The covariance is the largest part of a fit, and each mean would get a copy of it.
+        state = "interval" if self.reading.with_levels or grid else "predict"
+        table = self._table(samples, "predict", state)
         kept = {dim: size for dim, size in table.samples.items() if dim not in over}
         summed = {dim: size for dim, size in table.samples.items() if dim in over}
         table = replace(table, cells={**table.cells, **kept}, samples=summed)
@@ -91,7 +93,7 @@ class Question:
                 f"{table.n_cells:,} means that each depend on {n_levels:,} effects of levels pass "
                 f"the limit of {MAX_LEVEL_SUMS:,} in all. Average over more dims, or select fewer."
             )
-        points = {_POINT: grid.size} if grid else {}
+        points: dict[Hashable, int] = {_POINT: grid.size} if grid else {}
         *by_point, n_columns = self.model.row_shape
         rows = points if by_point else {}
         cores = {"weight": points, "row_weight": rows, "estimate": points, "centre": points}
@@ -190,5 +192,7 @@ def _summed(quantity: Quantity, block: Block) -> WeightedSums:
 def _stored(block: Block) -> Linearised:
     estimate, centre, rows = (block.named[name] for name in ("estimate", "centre", "rows"))
     levels = block.named.get("levels")
-    sparse = None if levels is None else scipy.sparse.csr_array(np.vstack(levels))
+    sparse = (
+        None if levels is None else scipy.sparse.csr_array(levels.reshape(-1, levels.shape[-1]))
+    )
     return Linearised(estimate, centre, rows, sparse)

@@ -75,7 +75,7 @@ def _level(model: Regression, term: GroupTerm, label: Any) -> int:
     labels = label if isinstance(label, list | tuple) else [label]
     if len(labels) == len(sources):
         items = {source: xr.DataArray(each) for source, each in zip(sources, labels, strict=True)}
-        if (level := levels_in(model, term, items).item()) >= 0:
+        if (level := levels_in(model, term, items).values.item()) >= 0:
             return level
     raise ValueError(f"reference must be a level of {term.name!r}; got {label!r}.")
 

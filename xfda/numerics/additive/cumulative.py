@@ -51,7 +51,7 @@ class Held:
             return np.full(3, np.nan)
         edges, below = distribution(self._state)
         bounds = np.interp(SEARCHED, below, edges) if whole and below[-1] > 0 else bounds
-        values = np.linspace(*bounds, N_SEARCHED)
+        values = np.linspace(bounds[0], bounds[1], N_SEARCHED)
         rows = self._rows(values)
         rows -= rows.mean(1, keepdims=True)
         curve = rows[0] @ self.fit.coefficients[0]
@@ -77,8 +77,8 @@ class Held:
 
 def distribution(state: FunctionalState) -> tuple[Array, Array]:
     """For one cell: some values, and the share of the training values below each."""
-    histogram = state.histogram[0]
-    return np.linspace(*state.bulk[0], len(histogram) + 1), np.r_[0, histogram.cumsum()]
+    histogram, (low, high) = state.histogram[0], state.bulk[0]
+    return np.linspace(low, high, len(histogram) + 1), np.r_[0, histogram.cumsum()]
 
 
 def nearest_shares(state: FunctionalState, values: Array) -> Array:

@@ -22,8 +22,8 @@ def directions_to_test(design: Design, problem: Problem) -> Array:
     spans = [span for number in numbers for span in design.spans(number)]
     whole, df = np.hstack(spans), problem.df
     # All the work is done on combinations of the spans' columns, in as few rows as those need.
-    rows = problem.features @ whole
-    rows = np.linalg.qr(rows, "r") if rows.shape[1] > 2 * rows.shape[2] else rows
+    rows: Array = problem.features @ whole
+    rows = np.asarray(np.linalg.qr(rows, "r")) if rows.shape[1] > 2 * rows.shape[2] else rows
     spans = [np.eye(rows.shape[2])[:, own] for own in slices([s.shape[1] for s in spans])]
     none = np.zeros((len(rows), rows.shape[2], 0))
     if len(numbers) < MANY_TERMS:

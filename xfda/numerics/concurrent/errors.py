@@ -20,12 +20,14 @@ from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.engine.design import Design
+from xfda.numerics.engine.model import labelled
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Products, Scores, Scoring
 from xfda.numerics.inference.sandwich import Variance, sandwich
+from xfda.numerics.inference.term_tests import Test
 
 
 @dataclass(frozen=True)
@@ -108,27 +110,34 @@ def errors_of(
     return Errors(covariance, pointwise, neighbour_correlations(near), coef_df, df, count, found)
 
 
-def p_values(
+def tests_of(
     design: Design,
     slopes: Array,
     covariance: Covariance,
     unscaled: Array,
     df: Array,
     robust_df: Array | None,
-) -> Array:
-    """Each function is tested at each point that has `df`, and the tests combined.
+    coef_df: Array,
+    bands: Test,
+) -> Test:
+    """A term of several columns is tested at each point that has `df`, and the tests joined.
 
     `slopes` and their `unscaled` (X′X)⁻¹ begin with (cells, points), and lack the intercept.
+    `coef_df` is (cells, points, terms), and `bands` has the tests of single coefficient curves.
     """
-    found, size = np.empty((len(df), len(design.functions))), slopes.shape[-1]
-    for i, number in enumerate(design.functions):
-        own = design.columns[number]
+    tests, size, places = [], slopes.shape[-1], labelled(design)
+    for number, own in enumerate(design.columns):
+        if len(design.terms[number].labels) == 1:
+            tests.append(bands.at(places[number].start))
+            continue
         rows = np.eye(size, size + design.intercept, design.intercept)[own]
-        each = term_tests.block_p_value(
-            slopes[..., own], covariance.between(rows), unscaled[..., own, own], df, robust_df
-        )
-        found[:, i] = term_tests.combined(each)
-    return found
+        block = slopes[..., own], covariance.between(rows), unscaled[..., own, own], df
+        if number in places:
+            each = None if robust_df is None else coef_df[..., places[number]]
+            tests.append(term_tests.factor_test(*block, each).joined())
+        else:
+            tests.append(term_tests.block_test(*block, robust_df).joined())
+    return Test.stack(tests)
 
 
 def _joint_scores(fit: Pointwise, coupling: Coupling, block: Block) -> Scores:

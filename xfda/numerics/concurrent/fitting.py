@@ -9,7 +9,7 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
 from xfda.numerics.concurrent.columns import FirstPass, as_columns, first_pass, with_exact_rss
-from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of, p_values
+from xfda.numerics.concurrent.errors import Coupling, Errors, errors_of, tests_of
 from xfda.numerics.concurrent.joint import Joint
 from xfda.numerics.concurrent.levels import absorbing, effects_of
 from xfda.numerics.concurrent.markov import Chain, recentred
@@ -27,6 +27,8 @@ from xfda.numerics.engine.design import States, width
 from xfda.numerics.engine.model import Model, Results, without_intercept_error
 from xfda.numerics.inference.bands import N_NEIGHBOURS
 from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.curve_tests import band_test
+from xfda.numerics.inference.term_tests import Test
 from xfda.numerics.records import Schema, select
 from xfda.numerics.status import Status
 from xfda.numerics.terms.protocol import Stateless
@@ -203,14 +205,21 @@ class ConcurrentModel(Model):
 
         lam = np.concatenate([np.zeros_like(penalties[:intercept]), penalties])[:n_terms]
         independent = found.n_used if not self.dependence.n_clusters else errors.n_clusters.max(-1)
+        coef_df = along_grid(np.moveaxis(errors.coef_df, -1, 0))
+        bands = band_test(
+            along_grid(debiased[:n_terms]), along_grid(se), coef_df, errors.neighbours
+        )
+        tests = self._tests(fit, errors, bands)
         return ConcurrentFit(
             coef=along_grid(coef[:n_terms]),
             coef_debiased=along_grid(debiased[:n_terms]),
             others=along_grid(coef[n_terms:]),
             others_debiased=along_grid(debiased[n_terms:]),
             coef_se=along_grid(se),
-            coef_df=along_grid(np.moveaxis(errors.coef_df, -1, 0)),
-            p_effect=self._p_values(fit, errors),
+            coef_df=coef_df,
+            p_effect=tests.p_term[:, self.design.functions],
+            tests=tests,
+            n_samples=found.n_used,
             lam=lam.swapaxes(0, 1) if self.varying else lam[..., 0].T,
             selection=selection,
             edf=along_grid(edf),
@@ -278,12 +287,14 @@ class ConcurrentModel(Model):
             coef[0] += coupling.level - (coupling.centre * coef[1:]).sum(0)
         return estimates[0], estimates[1], joint.edf(factor)
 
-    def _p_values(self, fit: Pointwise, errors: Errors) -> Array:
-        return p_values(
+    def _tests(self, fit: Pointwise, errors: Errors, bands: Test) -> Test:
+        return tests_of(
             self.design,
             np.moveaxis(fit.slopes, 0, -1),
             errors.pointwise,
             np.moveaxis(fit.inverse, (0, 1), (-2, -1)),
             np.where(fit.valid, fit.df + fit.borrowed_df, np.nan),
             errors.df if self.dependence.robust else None,
+            errors.coef_df,
+            bands,
         )

@@ -9,7 +9,8 @@ from xfda.numerics.concurrent.fitting import ConcurrentModel
 from xfda.numerics.concurrent.record import ConcurrentFit
 from xfda.numerics.engine.model import whole
 from xfda.numerics.inference.bands import t_quantile
-from xfda.numerics.inference.surfaces import Evaluated, Interval, evaluate_pointwise
+from xfda.numerics.inference.linear_functions import Linearised
+from xfda.numerics.inference.surfaces import Evaluated, Interval, Points, evaluate_pointwise
 
 
 def _fitted(coefficients: Array, columns: list[Array]) -> Array:
@@ -28,9 +29,18 @@ def predict(model: ConcurrentModel, fit: ConcurrentFit, block: Block) -> Array:
     return fitted
 
 
+def linearised(model: ConcurrentModel, fit: ConcurrentFit, block: Block) -> Linearised:
+    columns = predictor_columns(as_columns(model.design, fit.states, block))
+    fitted = _fitted(whole(fit.coef, fit.others), columns)
+    centre = _fitted(whole(fit.coef_debiased, fit.others_debiased), columns)
+    return Linearised(fitted, centre, np.stack(np.broadcast_arrays(*columns, fitted)[:-1], -1))
+
+
 def variance_of_rows(model: ConcurrentModel, fit: ConcurrentFit, rows: Array) -> Array:
     """Of (cells, n, points, columns) rows, without the constant, times the coefficients."""
-    return squared_norm(np.vecmat(rows, fit.covariance.root()[:, None, :, 1:]))
+    return squared_norm(
+        np.vecmat(rows, fit.covariance.root()[:, None, :, int(model.design.intercept) :])
+    )
 
 
 def predict_interval(
@@ -65,10 +75,10 @@ def evaluate(
     fit: ConcurrentFit,
     number: int,
     effect: Array,
-    values: Array,
+    values: Points,
     interval: Interval,
 ) -> Evaluated:
-    """One cell's effect of a function at (inputs, values), without the ridge."""
+    """One cell's effect of a function, without the ridge."""
     design = model.design
     own = design.selecting(number, effect, design.intercept)
     return evaluate_pointwise(

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.model import RegressionFit
-from xfda.numerics.records import private, public
+from xfda.numerics.inference.term_tests import Test
+from xfda.numerics.records import part, private, public
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,10 @@ class ConcurrentFit(RegressionFit):
     lam: Array = public("ridge penalty", "term", "varying")
     edf: Array = public("effective degrees of freedom", "grid")
     n_obs: Array = public("number of complete cases", "grid", count=True)
+    n_samples: Array = public("number of samples used", count=True, use="summary")
     n_dropped: Array = public("number of samples dropped for missing values", count=True)
     n_wild_values: Array = public("number of wild values, which were taken as missing", count=True)
+    tests: Test = part()
     others: Array | None = private("coefficients of the functions", "other", "point")
     others_debiased: Array | None = private("without the ridge", "other", "point", use="interval")
     neighbours: Array = private(

@@ -5,7 +5,7 @@ for any rows with the fold's cross-products, so a root of its moments stands in 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,10 +33,14 @@ class Holdout:
 
     Without them, the residuals are those of generalised cross-validation, which suits many
     independent samples.
+
+    Fixed columns after the first `n_refitted` keep their fit to all folds, as fixed effects do.
+    A spline of time would have to bridge each run of dates, and its errors pass for correlation.
     """
 
     problem: Problem
     rows: Array | None = None
+    n_refitted: int | None = None
 
     @classmethod
     def of_samples(cls, problem: Problem, rows: Array, weights: Array) -> "Holdout":
@@ -45,14 +49,16 @@ class Holdout:
         return cls(problem, (rows * np.sqrt(weights)[..., None])[:, :, None])
 
     @classmethod
-    def of_folds(cls, problem: Problem, folds: Sequence[Moments], unit: Array) -> "Holdout":
+    def of_folds(
+        cls, problem: Problem, folds: Sequence[Moments], unit: Array, n_refitted: int | None = None
+    ) -> "Holdout":
         roots = [fold.root() for fold in folds]
         height, width = max(root.shape[1] for root in roots), roots[0].shape[2]
         rows = np.zeros((len(unit), len(folds), 1 + height, 1 + width))
         for own, fold, root in zip(rows.swapaxes(0, 1), folds, roots, strict=True):
             own[:, 0, 0], own[:, 0, 1:], own[:, 1 : 1 + root.shape[1], 1:] = 1, fold.mean, root
             own[:, 0] *= np.sqrt(fold.weight)[:, None]
-        return cls(problem, rows / np.sqrt(unit)[:, None, None, None])
+        return cls(problem, rows / np.sqrt(unit)[:, None, None, None], n_refitted)
 
     @classmethod
     def noisiest(cls, holdouts: Sequence["Holdout"], fit: Solution) -> "Holdout":
@@ -64,7 +70,7 @@ class Holdout:
         rows = np.zeros(np.max([own.shape for own in each.values()], axis=0))
         for number, own in each.items():
             rows[chosen == number, : own.shape[1], : own.shape[2]] = own[chosen == number]
-        return cls(holdouts[0].problem, rows)
+        return replace(holdouts[0], rows=rows)
 
     def best(self, spectrum: Spectrum) -> Array:
         """The penalty with the smallest error, in each cell."""
@@ -113,11 +119,7 @@ class Holdout:
         # What lies below is rounding, or has a leverage under 1e-7.
         floor = 1e-15 * values[:, :1] if least is None else 1e-7 * least[:, None]
         count = int((values > floor).sum(-1).max())
-        # Covariates keep their fit to all folds, as fixed effects do. A spline of time would
-        # otherwise have to bridge each run of dates, and its errors would pass for correlation.
-        refitted = problem.whitener
-        if self.rows.shape[2] > 1:
-            refitted = refitted[..., : refitted.shape[2] - problem.centre.shape[1]]
+        refitted = problem.whitener[..., : self.n_refitted]
         fixed = on_raw_columns(problem, np.concatenate([problem.loadings[..., -1:], refitted], 2))
         columns = lifted(problem, spectrum.directions(count) * (values > floor)[:, None, :count])
         columns = np.concatenate([np.zeros((*columns.shape[:2], fixed.shape[2])), columns], axis=2)

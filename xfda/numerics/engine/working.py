@@ -105,7 +105,8 @@ class WorkingProblem:
                 whitener = problem.whitener.copy()
                 whitener[:, 0, 0] = np.sqrt(ratio(self.unit, weight))
                 problem = replace(problem, whitener=whitener)
-            each = [Holdout.of_folds(problem, folds, self.unit) for folds in self.step.folds]
+            count = len(self.training.design.labels)
+            each = [Holdout.of_folds(problem, folds, self.unit, count) for folds in self.step.folds]
             return Holdout.noisiest(each, fit)
         if self.step.rows is None:
             return Holdout(self.problem)

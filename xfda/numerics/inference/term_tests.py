@@ -45,9 +45,6 @@ class Test:
         index = np.broadcast_to(places, self.p_term.shape[:-1])[..., None]
         return Test(*(np.take_along_axis(a, index, -1)[..., 0] for a in vars(self).values()))
 
-    def where(self, valid: Array) -> "Test":
-        return Test(*(np.where(valid, each, np.nan) for each in vars(self).values()))
-
     def joined(self, weights: Array | float = 1.0) -> "Test":
         """All along the last axis as one."""
         strongest = self.at(np.nan_to_num(self.p_term / weights, nan=np.inf).argmin(-1))
@@ -123,12 +120,6 @@ def block_test(
 ) -> Test:
     """For (..., k) coefficients, in directions that make their `unscaled` (X′X)⁻¹ the identity."""
     return score_test(*_whitened(estimates, covariance, unscaled), df, robust_df)
-
-
-def block_p_value(
-    estimates: Array, covariance: Array, unscaled: Array, df: Array, robust_df: Array | None
-) -> Array:
-    return block_test(estimates, covariance, unscaled, df, robust_df).p_term
 
 
 def factor_test(

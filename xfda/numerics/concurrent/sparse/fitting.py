@@ -9,7 +9,7 @@ from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Samples
 from xfda.numerics.concurrent.columns import FirstPass
-from xfda.numerics.concurrent.errors import p_values
+from xfda.numerics.concurrent.errors import tests_of
 from xfda.numerics.concurrent.markov import products_about
 from xfda.numerics.concurrent.penalty import Penalty
 from xfda.numerics.concurrent.pointwise import Pointwise
@@ -22,6 +22,7 @@ from xfda.numerics.concurrent.thin import in_stretches
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.model import Results
 from xfda.numerics.engine.solver import MIN_DF
+from xfda.numerics.inference.curve_tests import band_test
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.meat import Scoring
 from xfda.numerics.inference.sandwich import Variance, sandwich
@@ -189,20 +190,23 @@ class SparseModel:
             tuned.correlation,
         )
         slopes, unscaled = debiased[:, first:].mT, expansion.blocks(estimate.inverse)
-        p_effect = p_values(
-            design, slopes, errors.sampling, unscaled[..., first:, first:], errors.df, errors.df
-        )
         coef, debiased = estimate.raw @ coef, estimate.raw @ debiased
         for each in (coef, debiased):
             each[:, :first] += overall.centre[-1, :, None]
+        se = np.sqrt(errors.covariance.variances().mT[:, :n_terms]) + 0 * errors.coef_df
+        bands = band_test(debiased[:, :n_terms], se, errors.coef_df, errors.neighbours)
+        block = slopes, errors.sampling, unscaled[..., first:, first:]
+        tests = tests_of(design, *block, errors.df, errors.df, errors.coef_df.mT, bands)
         return ConcurrentFit(
             coef=coef[:, :n_terms],
             coef_debiased=debiased[:, :n_terms],
             others=coef[:, n_terms:],
             others_debiased=debiased[:, n_terms:],
-            coef_se=np.sqrt(errors.covariance.variances().mT[:, :n_terms]) + 0 * errors.coef_df,
+            coef_se=se,
             coef_df=errors.coef_df,
-            p_effect=p_effect,
+            p_effect=tests.p_term[:, design.functions],
+            tests=tests,
+            n_samples=found.n_used,
             lam=lam if self.varying else lam[..., 0],
             selection=np.full((len(count), 2, len(LOG_PENALTIES)), np.nan),
             edf=edf,
