@@ -79,7 +79,7 @@ def fpca(
     Dataset
         `mean_curve`, `eigenfunctions`, `eigenvalues` and `explained_variance_ratio`, for
         `transform` and `inverse_transform`. With several variables, the first two end in each
-        one's name. Maps also get `eigenfunctions_se` and `eigenvalues_se`. It can be saved as it is.
+        one's name. Maps also get `eigenfunctions_se` and `eigenvalues_se`. It can be saved.
 
     Examples
     --------
