@@ -137,6 +137,7 @@ class Concurrent(Regression):
     name, centre, most_features = "concurrent_ridge", "coef_debiased", 60
     _predict = staticmethod(prediction.predict)
     _predict_interval = staticmethod(prediction.predict_interval)
+    linearised = staticmethod(prediction.linearised)
     evaluate = staticmethod(prediction.evaluate)
     variance_of_rows = staticmethod(prediction.variance_of_rows)
 
@@ -164,6 +165,10 @@ class Concurrent(Regression):
         # A pass spreads each scalar's columns over the grid.
         added = (model.design.n_columns - len(model.curves)) * len(model.domain.points)
         return super().solved(replace(table, derived=table.derived + added), model, lazy=lazy)
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return len(self.model.domain.points), self.model.design.n_columns
 
     def slope(self, curve: str | None, interval: Interval | None) -> xr.Dataset:
         variable = self.formula.variable(self.model.design.terms[self.curve_number(curve)].name)

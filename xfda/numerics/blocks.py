@@ -109,7 +109,7 @@ def prepared(samples: Samples, function: Callable[[Block], Block], values_each: 
         if isinstance(own, SomeCells):
             return kept(own.selected, function)
         if isinstance(own, Mapped):
-            return kept(own.samples, partial(_after, own.function, function))  # type: ignore[arg-type]
+            return kept(own.samples, partial(_after, own.function, function))
         return own.kept(function, values_each) if isinstance(own, Keeping) else None
 
     return kept(samples, function) or samples
@@ -159,10 +159,8 @@ class SomeCells:
         return self.selected.reduce(statistic)
 
 
-def _after(
-    function: Callable[[Block], Block], statistic: Callable[[Block], Statistic], block: Block
-) -> Statistic:
-    return statistic(function(block))
+def _after(function: Callable[[Block], Block], then: Callable[[Block], Any], block: Block) -> Any:
+    return then(function(block))
 
 
 @dataclass(frozen=True)

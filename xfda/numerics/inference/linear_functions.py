@@ -1,6 +1,6 @@
 """Functions of a fit's coefficients, to first order: the delta method for any question to a fit."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,9 @@ class Linearised:
     levels: Any = None
 
     def __sub__(self, other: "Linearised") -> "Linearised":
-        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        return Linearised(*(None if mine is None else mine - theirs for mine, theirs in pairs))
+        levels = None if self.levels is None else self.levels - other.levels
+        values = self.estimate - other.estimate, self.centre - other.centre
+        return Linearised(*values, self.rows - other.rows, levels)
 
     def limits(self, variance: Array, df: Array, confidence: float) -> Arrays:
         """Given their variances, with (cells,) or (cells, points) degrees of freedom."""
