@@ -23,15 +23,18 @@ suppressMessages({library(mgcv); library(refund)})
 frame <- function(i) list(
   y = y[i], z1 = z1[i], z2 = z2[i], X = X[i, ],
   T = outer(rep(1, length(i)), t), L = outer(rep(1, length(i)), w))
-best <- function(call) {
+typical <- function(call) {
   spent <- c()
-  while (sum(spent) < 2 && length(spent) < 20) spent <- c(spent, system.time(fit <<- call())[[3]])
-  min(spent)
+  while (sum(spent) < 2 || (length(spent) < 3 && sum(spent) < 20))
+    spent <- c(spent, system.time(fit <<- call())[[3]])
+  median(spent)
 }
 """
 R_FITS = {
     "mgcv `gam`": "gam(y ~ te(X, T, by = L) + z1 + z2, data = d, family = family)",
     "mgcv `bam`": "bam(y ~ te(X, T, by = L) + z1 + z2, data = d, family = family)",
+    "mgcv `bam`, discrete": "bam(y ~ te(X, T, by = L) + z1 + z2, data = d, family = family, "
+    "discrete = TRUE)",
     "refund `pfr`": 'pfr(y ~ af(X, argvals = t, integration = "trapezoidal") + z1 + z2, '
     "data = d, family = family)",
 }
@@ -50,7 +53,7 @@ def r_fit(name, data, n, family="gaussian"):
     """Seconds to fit the first n samples, and the predictions for the rest."""
     script = f"""
     d <- frame(1:{n}); family <- {family}()
-    spent <- best(function() {R_FITS[name]})
+    spent <- typical(function() {R_FITS[name]})
     list(seconds = spent, new = predict(fit, frame(({n} + 1):length(y))))"""
     found = in_r(script, data)
     return float(found["seconds"]), found["new"]
@@ -75,9 +78,11 @@ def additive_rows(sizes, have_r):
             np.sqrt(np.mean((p - new.mean_response.values) ** 2)) for p in predictions
         )
         note = f"error {error:.3f}" + (f"; best peer's {min(others):.3f}" if others else "")
+        if theirs:
+            note += f"; {times(theirs['mgcv `gam`'][0] / ours)} `gam`"
         yield row(f"`plafm`, n = {n:,}", ours, {name: s for name, (s, _) in theirs.items()}, note)
-        if n == sizes[-2]:
-            gam = {name: s for name, (s, _) in theirs.items() if "gam" in name}
+        if n == sizes[-1]:
+            gam = {name: s for name, (s, _) in theirs.items() if name == "mgcv `gam`"}
             yield row(
                 f"The paper's estimator, n = {n:,}", seconds(partial(additive, train, **PAPER)), gam
             )
@@ -97,7 +102,7 @@ def cells_row(cells, have_r):
     family <- gaussian()
     one <- function(d) {R_FITS["mgcv `gam`"]}
     loop <- function() for (i in 1:{timed}) one(frame(40 * (i - 1) + 1:40))
-    list(seconds = best(loop))"""
+    list(seconds = typical(loop))"""
     peers = {}
     if have_r:
         sample = data.isel(sample=slice(40 * timed))
@@ -109,7 +114,7 @@ def cells_row(cells, have_r):
     )
 
 
-def concurrent_rows(n, cells, have_fdars):
+def concurrent_rows(n, have_fdars):
     data = simulate_concurrent(n, rng=0)
     x, y = data.x, data.y
     fit = partial(xfda.concurrent_ridge, dim="t", sample_dims="sample")
@@ -129,14 +134,6 @@ def concurrent_rows(n, cells, have_fdars):
         {"`xr.dot`": by_dot},
         "likewise",
     )
-    for size in (40, 200):
-        grouped = as_replicates(simulate_concurrent(cells * size, rng=0)[["x", "y"]], cells)
-        single = {"the single fit, per value": ours * cells * size / n}
-        yield row(
-            f"`concurrent_ridge`, {cells:,} cells × {size}",
-            seconds(partial(fit, grouped.y, grouped.x)),
-            single,
-        )
 
 
 def gram_row(n):
@@ -218,15 +215,14 @@ def curve_rows(n, with_peers):
 
 def rows(quick, with_r):
     have_r = with_r and not quick and r.available()
-    yield from additive_rows((50, 100) if quick else (200, 1000, 10_000, 100_000), have_r)
-    yield cells_row(4 if quick else 2000, have_r)
+    yield from additive_rows((50, 100) if quick else (200, 1000, 10_000), have_r)
+    yield cells_row(4 if quick else 1000, have_r)
     yield binomial_row(200 if quick else 10_000, have_r)
     yield gram_row(10 if quick else 1000)
     have_fdars = not quick and importlib.util.find_spec("fdars")
-    yield from concurrent_rows(*((100, 2) if quick else (200_000, 10_000)), have_fdars)
+    yield from concurrent_rows(100 if quick else 200_000, have_fdars)
     yield curve_on_curve_row(50 if quick else 1000, have_r)
-    for n in (50,) if quick else (20_000, 200_000):
-        yield from curve_rows(n, not quick)
+    yield from curve_rows(50 if quick else 200_000, not quick)
 
 
 def table(quick, with_r=True):

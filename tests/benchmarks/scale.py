@@ -66,23 +66,16 @@ def file_rows(files, per_file):
         yield [f"{name}, {len(files) * per_file:,} curves in {len(files)} netCDF files", result]
 
 
-def worker_rows(files, n):
+def worker_rows(files):
     from distributed import Client
 
     spent = collections.defaultdict(list)
     for workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
         with Client(n_workers=workers, silence_logs=50, **options), opened(files) as read:
-            held = simulate(n, chunks=50_000).persist()
             for name, model in MODELS.items():
-                model(held)
-                spent[f"{name}, {n:,} curves in the workers' memory"].append(
-                    seconds(partial(model, held), 5)
-                )
-                spent[f"{name}, {read.sizes['sample']:,} curves in files"].append(
-                    seconds(partial(model, read), 5)
-                )
-            del held
+                label = f"{name}, {read.sizes['sample']:,} curves in files"
+                spent[label].append(seconds(partial(model, read), 5))
     for name, (one, two) in spent.items():
         yield [
             f"Two worker processes against one: {name}",
@@ -90,15 +83,28 @@ def worker_rows(files, n):
         ]
 
 
-def masked_rows(cells):
-    data = as_replicates(simulate(40 * cells, 180), cells)
-    coast = data.where(data.replicate % 10 == 0)
+def cell_rows(cells):
+    data = as_replicates(simulate(240 * cells, 50), cells)
     for name, model in MODELS.items():
-        spent = [shown(seconds(partial(model, each))) for each in (data, coast)]
-        yield [f"{name}, {cells:,} cells × 40 × 180: none / 90% masked", " / ".join(spent)]
+        size = f"{model(data).nbytes / cells / 1e3:.0f} kB a cell"
+        yield [
+            f"{name}, {cells:,} cells × 240 × 50",
+            f"{shown(seconds(partial(model, data)))}, {size}",
+        ]
 
 
-def memory_rows(million, n, lengths, chunks):
+def several_curves_rows(sizes):
+    """Three of the curves have an effect."""
+    for count, n in sizes:
+        sets = [simulate_additive(n, n_points=100, rng=seed) for seed in range(count)]
+        y, curves = sum(each.y for each in sets[:3]), [each.x for each in sets]
+        one, all_ = (partial(y.fda.plafm, own) for own in (curves[0], curves))
+        spent = seconds(all_, fewest=3)
+        result = f"{shown(spent)}, {peak_megabytes(all_):.0f} MB; {times(spent / seconds(one))} one"
+        yield [f"`plafm` on {count} curves of each of {n:,} samples", result]
+
+
+def memory_rows(million, n, lengths):
     data = simulate_additive(million, n_points=100, rng=0)
     fit = additive(data)
     yield [f"`plafm`, {million:,} curves in memory", shown(seconds(partial(additive, data)))]
@@ -111,26 +117,15 @@ def memory_rows(million, n, lengths, chunks):
             f"{name}, {n:,} curves of {' / '.join(f'{m:,}' for m in lengths)} points",
             " / ".join(results),
         ]
-    lazy = [simulate(count * 100).chunk(sample=100) for count in chunks]
-    results = [shown(seconds(partial(additive, each))) for each in lazy]
-    yield [
-        f"`plafm`, {' / '.join(f'{c:,}' for c in chunks)} chunks of 100 curves",
-        " / ".join(results),
-    ]
-    results = [f"{len(fit.fda.predict(each).data.dask):,}" for each in lazy]
-    yield ["Tasks in the graph of their `predict`", " / ".join(results)]
+    x = data.x.isel(sample=slice(million // 10))
+    yield [f"`register`, {len(x):,} curves", shown(seconds(partial(x.fda.register, "t"), fewest=3))]
 
 
 def rows(quick):
-    yield from memory_rows(
-        *(
-            (200, 50, (20, 40), (2, 4))
-            if quick
-            else (10**6, 2000, (100, 1440, 10_000), (1000, 10_000))
-        )
-    )
-    yield from masked_rows(2 if quick else 2000)
-    count, per_file = (10, 100) if quick else (40, 250_000)
+    yield from memory_rows(*((200, 50, (20, 40)) if quick else (10**6, 2000, (1440, 10_000))))
+    yield from several_curves_rows([(4, 50)] if quick else [(10, 2000), (30, 1000)])
+    yield from cell_rows(2 if quick else 500)
+    count, per_file = (10, 100) if quick else (20, 250_000)
     with tempfile.TemporaryDirectory() as folder:
         data, files = (
             simulate(count * per_file, chunks=per_file),
@@ -140,7 +135,7 @@ def rows(quick):
             data.isel(sample=slice(i * per_file, (i + 1) * per_file)).compute().to_netcdf(file)
         if not quick:
             yield from file_rows(files, per_file)
-            yield from worker_rows(files[: count // 5], 10**6)
+            yield from worker_rows(files[: count // 5])
         else:
             yield ["`plafm` from files", shown(_fit_files(additive, files)[0])]
 

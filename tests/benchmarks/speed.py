@@ -1,18 +1,20 @@
-"""Every timing in the manual: beside peers, feature by feature, and at scale.
+"""The timings in the manual, and those of every feature through each interface.
 
-python -m tests.benchmarks.speed
+python -m tests.benchmarks.speed [--quick] [NAME ...]
 
-It takes about 20 minutes, half of it in R, and writes 16 GB to the temporary folder.
+It takes about 15 minutes, a third of it in R, and writes 8 GB to the temporary folder.
 """
 
 from tests.benchmarks import features, peers, scale
-from tests.benchmarks.reporting import run
+from tests.benchmarks.rivals import parser_for
+
+TABLES = {"peers": peers.table, "scale": scale.table, "features": features.table}
 
 
-def main(quick):
-    for section in (peers, scale, features):
-        section.table(quick)
+def main(quick, names=()):
+    for name in names or TABLES:
+        TABLES[name](quick)
 
 
 if __name__ == "__main__":
-    run(main)
+    main(**vars(parser_for(__doc__, TABLES, cache=None).parse_args()))

@@ -27,7 +27,7 @@ from tests.benchmarks import (
 
 @pytest.mark.parametrize("section", [peers, scale, features], ids=lambda module: module.__name__)
 def test_a_timing_table_is_whole(section, monkeypatch):
-    monkeypatch.setattr(timing.seconds, "__defaults__", (1e-9,))
+    monkeypatch.setattr(timing.seconds, "__defaults__", (1e-9, 1))
     rows = section.table(quick=True)
     assert len(rows) > 5
     assert len({len(row) for row in rows}) == 1

@@ -1,17 +1,18 @@
 """Clocks and meters for the speed benchmarks."""
 
+import statistics
 import time
 import tracemalloc
 
 
-def seconds(call, budget=1.5):
-    """The best of as many runs as fit the budget: at least one, and at most twenty."""
+def seconds(call, budget=1.5, fewest=1):
+    """The median of as many runs as fit the budget: at least `fewest`, and at most twenty."""
     times = []
-    while sum(times) < budget and len(times) < 20:
+    while len(times) < fewest or (sum(times) < budget and len(times) < 20):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return statistics.median(times)
 
 
 def peak_megabytes(call):

@@ -98,7 +98,7 @@ def _refined(working: WorkingProblem) -> WorkingProblem:
     A second pass then works on their residuals.
     """
     problem, training = working.problem, working.training
-    total = working.step.moments.cross[:, -1, -1] / working.unit
+    total = working.step.moments.squares[:, -1] / working.unit
     lost = (squared_norm(problem.response) < CANCELLED * total) & training.family.least_squares
     if not lost.any():
         return working
