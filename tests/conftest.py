@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import dask
 import pytest
 import xarray as xr
 from hypothesis import settings
 
 import xfda  # noqa: F401 (it adds the accessors)
+from tests.real_data import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10, database=None)
 settings.load_profile("seeded")
@@ -17,10 +16,9 @@ if "use_new_combine_kwarg_defaults" in xr.get_options():
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real data sets whose licences keep them out of the repository."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("needs ../shared/data")
-    return folder
+    if not DATA.is_dir():
+        pytest.skip("needs XFDA_DATA")
+    return DATA
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ from scipy import special, stats
 
 import xfda
 from tests.benchmarks import r
-from tests.benchmarks.real_tasks import DATA, REFUND_TERMS, family_tasks, least_squares_tasks
+from tests.benchmarks.real_tasks import REFUND_TERMS, family_tasks, least_squares_tasks
 from tests.benchmarks.reporting import print_table, run
+from tests.real_data import DATA
 
 # Above this many curves the same model is fitted by `bam`, mgcv's function for large data.
 GAM_LIMIT = 10_000
@@ -186,7 +187,7 @@ def main(quick):
     else:
         print(f"Skipping the runs in R: this {r.MISSING}.\n")
     if not DATA.is_dir():
-        print("Skipping the real data: this needs ../shared/data.")
+        print("Skipping the real data: this needs XFDA_DATA (docs/data.md).")
         return
     tasks, families, terms = least_squares_tasks(DATA), family_tasks(DATA), REFUND_TERMS
     if quick:

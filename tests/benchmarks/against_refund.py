@@ -8,9 +8,9 @@ import xarray as xr
 
 import xfda
 from tests.benchmarks import designs, r
-from tests.benchmarks.real_tasks import DATA
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for, remembered
+from tests.real_data import DATA
 
 PFFR = """
     library(refund)
@@ -97,7 +97,7 @@ def refund_rejections(signal, replicates, cache=None):
 
 def power_table(quick, cache):
     if not DATA.is_dir():
-        print("Skipping the DTI curves: this needs ../shared/data.\n")
+        print("Skipping the DTI curves: this needs XFDA_DATA (docs/data.md).\n")
         return
     replicates = 2 if quick else 400
 

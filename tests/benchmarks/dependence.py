@@ -17,9 +17,9 @@ from scipy import special, stats
 import xfda
 from tests.benchmarks import against_refund, designs
 from tests.benchmarks.designs import autoregressive, independent_samples, linear_effect, normal
-from tests.benchmarks.real_tasks import DATA
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for
+from tests.real_data import DATA
 
 SEPARATED = 4
 
@@ -456,7 +456,7 @@ QUICK = {
 def main(quick, names=(), share=1.0):
     def rows(design):
         if design in REAL and not DATA.is_dir():
-            return [[design.__name__, "", "skipped: needs ../shared/data", "", ""]]
+            return [[design.__name__, "", "skipped: needs XFDA_DATA", "", ""]]
         replicates = 2 if quick else max(2, round(share * DESIGNS[design]))
         start = time.perf_counter()
         figures = design(replicates, **QUICK.get(design, {}) if quick else {})

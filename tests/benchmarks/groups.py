@@ -19,10 +19,10 @@ import xfda
 from tests.benchmarks import designs, r, scale
 from tests.benchmarks.dependence import as_cells, covers, generators, rms
 from tests.benchmarks.designs import independent_samples, normal
-from tests.benchmarks.real_tasks import DATA
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for
 from tests.benchmarks.timing import seconds, shown
+from tests.real_data import DATA
 from xfda.terms import Fixed, Random
 
 NO_CURVE = {"kernel": xfda.kernels.Linear(1), "lam": 1e12}

@@ -16,10 +16,10 @@ import xarray as xr
 from tests.benchmarks import designs, r, scale
 from tests.benchmarks.dependence import as_cells, covers, generators, percent, rms
 from tests.benchmarks.designs import autoregressive, normal
-from tests.benchmarks.real_tasks import DATA
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for
 from tests.benchmarks.timing import seconds, shown, times
+from tests.real_data import DATA
 from xfda.terms import Fixed, Smooth
 
 LAST, REFERENCE = 21, 18

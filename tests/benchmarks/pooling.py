@@ -7,7 +7,6 @@ others do. Errors are root mean squares over cells, points and repeats.
 import time
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -15,8 +14,8 @@ import xarray as xr
 import xfda
 from tests.benchmarks.reporting import print_table, run
 from tests.benchmarks.timing import peak_megabytes
+from tests.real_data import DATA
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 T = np.linspace(0, 1, 60)
 FAR = 3
 """New curves are this many times as large, so that a cell's intercept does not hide its slope."""

@@ -1,7 +1,6 @@
 """Regressions of a number on a curve in real data, each posed alike to xfda and to refund."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -9,7 +8,6 @@ import xarray as xr
 import xfda
 from tests.benchmarks.r import run_r
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 FOLDS = 5
 # The first is refund's default additive model.
 REFUND_TERMS = {

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 import xfda
-from tests.benchmarks.real_tasks import DATA
+from tests.real_data import DATA
 
 DIMS = "replicate", "subject", "t"
 EFFECTS = {

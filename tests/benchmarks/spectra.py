@@ -16,9 +16,10 @@ from scipy import stats
 
 import xfda
 from tests.benchmarks import designs, spectra_sources
-from tests.benchmarks.real_tasks import DATA, FOLDS
+from tests.benchmarks.real_tasks import FOLDS
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for, remembered
+from tests.real_data import DATA
 
 # Each set with its responses.
 HALVES = {

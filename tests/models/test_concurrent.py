@@ -7,7 +7,6 @@ from scipy.optimize import minimize_scalar
 import xfda
 from tests.benchmarks import concurrent as studies
 from tests.benchmarks import dependence
-from tests.benchmarks.real_tasks import DATA
 from tests.factories import assert_same, assert_same_fit, concurrent, curves
 from tests.oracles import least_squares_cr2, trapezoid_weights
 from xfda.numerics.concurrent import banded, bulk, smoothness, turns
@@ -213,7 +212,7 @@ def test_solving_by_panels_matches_lapack(size, width):
     np.testing.assert_allclose(found, factor.solve(right), atol=1e-13)
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="needs ../shared/data")
+@pytest.mark.usefixtures("shared_data")
 @pytest.mark.parametrize("period", [None, 1])
 def test_smoothing_keeps_the_shape_of_the_gait_slope(period):
     found = dependence.gait(400, period)

@@ -4,7 +4,6 @@ import xarray as xr
 
 import xfda
 from tests.benchmarks import sparse_responses as studies
-from tests.benchmarks.real_tasks import DATA
 from tests.factories import assert_same_fit
 from tests.oracles import least_squares_cr2
 from xfda.numerics.concurrent.sparse import errors, fitting
@@ -49,9 +48,8 @@ def test_size_power_and_coverage(gls):
     assert wave["band"] > 87
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="needs ../shared/data")
-def test_child_growth_has_a_whole_curve_and_no_absurd_error():
-    data = xr.load_dataset(DATA / "child_growth.nc")
+def test_child_growth_has_a_whole_curve_and_no_absurd_error(shared_data):
+    data = xr.load_dataset(shared_data / "child_growth.nc")
     fit = data.fda.concurrent_ridge("length_z", "male", dim="age", smooth=True)
     assert np.isfinite(fit[["coef", "coef_se", "sigma", "r2"]].to_dataarray()).all()
     assert abs(fit.coef_debiased / fit.coef_se).sel(term="male").max() < 3
