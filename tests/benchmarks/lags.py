@@ -23,6 +23,8 @@ from tests.real_data import DATA
 from xfda.terms import Fixed, Smooth
 
 LAST, REFERENCE = 21, 18
+GUIDING = 30
+"""The first replicates guided the choice of the prior, and are not reported."""
 VALUES = np.linspace(0, 24, 25)
 
 
@@ -83,18 +85,17 @@ penalised <- function(x, last) crossbasis(x, lag = last, argvar = list(fun = "ps
 """
 
 
-def _dlnm_curves(data, df):
+def _dlnm_curves(data):
     found = r.run_r(
         _PENALISED
         + """list(curves = sapply(seq_len(ncol(x)), function(i) {
-          cb <- penalised(x[, i], last); t <- seq_len(nrow(x)); z <- y[, i]
-          m <- gam(if (df) z ~ cb + ns(t, df) else z ~ cb, family = quasipoisson(),
+          cb <- penalised(x[, i], last); z <- y[, i]
+          m <- gam(z ~ cb, family = quasipoisson(),
             paraPen = list(cb = cbPen(cb)), method = "REML")
           crosspred(cb, m, at = at, cen = cen)$allfit }))""",
         x=data.temperature.transpose("time", ...),
         y=data.deaths.transpose("time", ...),
         last=LAST,
-        df=df,
         at=VALUES,
         cen=REFERENCE,
     )
@@ -103,17 +104,18 @@ def _dlnm_curves(data, df):
 
 def surfaces(quick):
     """The error is over the first replicates, which dlnm also fits, and coverage over all."""
-    count, compared, days = (2, 2, 400) if quick else (100, 20, 3650)
+    count, compared, days = (2, 2, 400) if quick else (100, 30, 3650)
     settings = [(name, False) for name in SURFACES] + [("J-shape", True)]
 
     def row(name, epidemics):
-        data = as_cells(series, count, surface=SURFACES[name], days=days, epidemics=epidemics)
+        options = {"surface": SURFACES[name], "days": days, "epidemics": epidemics}
+        data = as_cells(series, GUIDING + count, **options).isel(replicate=slice(GUIDING, None))
         truth, df = true_curve(SURFACES[name]), 7 * round(days / 365) * epidemics
         fit = lag_fit(data, covariates=[Smooth("time", df=df)] if df else None)
         curve = fit.fda.cumulative(values=VALUES, reference=REFERENCE)
         error, theirs = (curve["cumulative"] - truth)[:compared], ""
-        if r.available("dlnm", "mgcv"):
-            theirs = f"{rms(_dlnm_curves(data.isel(replicate=slice(compared)), df) - truth):.4f}"
+        if r.available("dlnm", "mgcv") and not epidemics:
+            theirs = f"{rms(_dlnm_curves(data.isel(replicate=slice(compared))) - truth):.4f}"
         covered = covers(curve.drop_sel(value=REFERENCE), truth.drop_sel(value=REFERENCE))
         share = covers(fit.fda.attributable(data, reference=REFERENCE), data.fraction)
         label = name + ", with epidemics" * epidemics
