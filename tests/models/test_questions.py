@@ -227,3 +227,41 @@ def test_windows_find_the_spring_in_tree_rings(shared_data):
     best = max(effects, key=lambda day: effects[day]["cumulative"])
     assert abs(best - 73) < 15
     assert effects[best].lower > 0
+
+
+def test_a_window_of_lags_takes_durations_and_a_grid_of_numbers_does_not():
+    fit = lags.lag_fit(lags.series(np.random.default_rng(0), lags.plane, 200), kernel=Linear())
+    steps, days = (fit.fda.cumulative(window=w) for w in (slice(0, 7), slice("0D", "7D")))
+    xr.testing.assert_identical(steps, days)
+    with pytest.raises(ValueError, match="holds numbers"):
+        panel().fda.plfm("y", "x", **SAMPLES).fda.cumulative(window=slice("0", "2"))
+
+
+def test_values_in_other_units_are_refused():
+    data = panel()
+    fit = data.assign(x=data.x.assign_attrs(units="degC")).fda.plafm("y", "x", **SAMPLES)
+    with pytest.raises(ValueError, match="far outside"):
+        fit.fda.cumulative(reference=273)
+    with pytest.raises(ValueError, match="units"):
+        fit.fda.cumulative(values=xr.DataArray([1.0], attrs={"units": "K"}))
+    assert fit.fda.cumulative(values=[0, 99]).support.values.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("arm", ["arm", Fixed("arm")])
+def test_a_change_to_sparse_curves_is_not_shrunk(arm):
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 21)
+    treated = rng.integers(0, 2, 300)
+    level = rng.normal(size=300) + 1.5 * treated
+    x = np.where(rng.random((300, 21)) < 0.15, level[:, None] + rng.normal(size=(300, 21)), np.nan)
+    y = level + rng.normal(0, 0.3, 300)
+    data = xr.Dataset({"x": (("s", "t"), x), "arm": ("s", treated), "y": ("s", y)}, {"t": t})
+    data = data.dropna("s", how="all", subset=["x"])
+    fit = data.fda.plfm("y", "x", covariates=arm)
+    whole = fit.fda.cumulative(values=[1], reference=0)["cumulative"].item()
+    for new in (data, data.assign_coords(t=0.01 + 0.98 * t)):
+        raised = fit.fda.contrast(new.assign(x=new.x + 1), new, over="s")
+        np.testing.assert_allclose(raised.difference, whole)
+    arms = fit.fda.contrast(
+        data.assign(arm=0 * data.arm + 1), data.assign(arm=0 * data.arm), over="s"
+    )
+    assert arms.lower < 0 < arms.upper

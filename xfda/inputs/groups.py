@@ -62,7 +62,7 @@ class Grouping(Declaration):
             name=":".join(variable.source for variable in variables[:count]),
             inputs=tuple(variable.name for variable in variables),
             random=self.RANDOM,
-            digest=np.array([zlib.crc32(repr([v.levels for v in variables]).encode())]),
+            digest=np.array([zlib.crc32(repr([v.levels for v in variables]).encode()) >> 1]),
             counts=tuple(len(variable.levels or ()) for variable in variables[:count]),
         )
 

@@ -64,7 +64,7 @@ class Timeline:
         """The first and the last lag, in steps."""
         if not isinstance(lags, tuple | list) or len(lags) != 2:
             raise ValueError(f"lags must be a pair (first, last), such as (0, 21); got {lags!r}.")
-        first, last = map(self._in_steps, lags)
+        first, last = map(self.in_steps, lags)
         if not first < last:
             raise ValueError(
                 f"lags must be (first, last) with first < last; got {lags!r}. For a single lag, "
@@ -111,7 +111,7 @@ class Timeline:
         names = (n for n, days in _STEP_NAMES.items() if abs(self.step / days - 1) < JITTER / 4)
         return next(names, f"steps of {pd.Timedelta(days=self.step).round('ms')}")
 
-    def _in_steps(self, lag: Duration) -> int:
+    def in_steps(self, lag: Duration) -> int:
         number = isinstance(lag, int | float | np.integer | np.floating)
         number = number and not isinstance(lag, np.timedelta64)
         length = as_length(lag, _IN_DAYS if self.timed else None, "Each of lags", repr(self.dim))

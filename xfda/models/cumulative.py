@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ import xarray as xr
 from xfda.chunked import single_threaded_blas
 from xfda.inputs.arrays import Named, aligned, plain_labels
 from xfda.inputs.grids import Grid
+from xfda.inputs.series import Timeline
+from xfda.inputs.units import check_units
+from xfda.inputs.variables import Variable
+from xfda.kernels import Linear
 from xfda.models.additive import Additive
 from xfda.models.effects import Values, by_effect, ticks_of
 from xfda.numerics.additive.cumulative import Held, nearest_shares
@@ -47,10 +52,11 @@ def cumulative_of(
     term, record = design.terms[number], model.record("predict", "interval", "report")
     variable = model.formula.variable(term.inputs[0])
     assert variable.grid is not None
-    inside = _points_in(variable.grid, window)
+    inside = _points_in(variable.grid, _in_steps(variable, window))
     support = record.states[number].support[:, inside, None]
     ((numbers, _),) = ticks_of(term.name, [variable], values, support)
     given, searched = _given(reference, fit.cells), isinstance(reference, str)
+    check_held(model, number, reference, values)
     # Every lag sees the same series, so any window of lags has all its values.
     whole = bool(inside.all() or variable.series)
 
@@ -75,6 +81,10 @@ def cumulative_of(
     names = list(_REFERENCES)[: 3 if searched else 1]
     entries |= {name: Entry((), _REFERENCES[name], variable.units) for name in names}
     result = by_effect(model, number, entries, arrays | dict(zip(names, references, strict=False)))
+    low, high = np.fmin.reduce(support[..., 0], axis=1), np.fmax.reduce(support[..., 1], axis=1)
+    reached = Entry(("value",), "whether the training data reached this value")
+    within = (low <= numbers) & (numbers <= high)
+    result.update(fit.label({"support": reached}, {"support": within}))
     if whole and np.isfinite(shares).any():
         share = Entry(("value",), "share of the training values that lie nearest to this one", "1")
         result.update(fit.label({"share": share}, {"share": shares}))
@@ -93,6 +103,39 @@ def check_reference(reference: object) -> None:
             f"reference must be a value of the curve, a DataArray of values, or 'minimum'; got "
             f"{reference!r}."
         )
+
+
+def check_held(model: Additive, number: int, reference: object, *others: object) -> None:
+    """Refuse values in other units than a curve's, and a reference that it never came near."""
+    term = model.model.design.terms[number]
+    variable = model.formula.variable(term.inputs[0])
+    for given in (each for each in (reference, *others) if isinstance(each, xr.DataArray)):
+        check_units(f"A value of {variable.name!r}", Named.of(given, "").units, variable.units)
+    if reference is None or isinstance(reference, str) or isinstance(term.kernel, Linear):  # type: ignore[attr-defined]
+        return
+    support = model.record("report").states[number].support
+    low, high = np.fmin.reduce(support, axis=None), np.fmax.reduce(support, axis=None)
+    given = np.asarray(reference)
+    if (far := (given < 2 * low - high) | (given > 2 * high - low)).any():
+        raise ValueError(
+            f"reference={given[far].flat[0]:g} lies far outside the training values of "
+            f"{variable.name!r}, {low:.4g} to {high:.4g}. Give it in their units."
+        )
+
+
+def _in_steps(variable: Variable, window: Any) -> Any:
+    """A window whose lags may be durations."""
+    if variable.series is None or window is None:
+        return window
+    assert variable.grid is not None
+    if isinstance(window, Mapping):
+        lag = variable.grid.dims[0]
+        return {dim: _in_steps(variable, w) if dim == lag else w for dim, w in window.items()}
+    ends = (window.start, window.stop) if isinstance(window, slice) and not window.step else window
+    if not isinstance(ends, tuple | list):
+        return window
+    timeline = Timeline(variable.series, np.zeros(0), variable.step, variable.timed)
+    return tuple(None if end is None else timeline.in_steps(end) for end in ends)
 
 
 def _given(reference: Reference | None, cells: xr.DataArray) -> Array | None:
@@ -131,10 +174,13 @@ def _points_in(grid: Grid, window: Window | None) -> Array:
         window = slice(*window)
     if not isinstance(window, slice) or window.step is not None:
         raise ValueError(f"window must be a slice(first, last) of {grid.dim!r}; got {window!r}.")
+    ends = window.start, window.stop
+    if grid.clock is None and not all(isinstance(end, Real | None) for end in ends):
+        raise ValueError(f"{grid.dim!r} holds numbers, and so must window; got {window!r}.")
     labels = grid.numbers if grid.coordinate is None else plain_labels(grid.coordinate)
     points = xr.DataArray(positions, {"point": labels[grid.order]}, "point")
     slices = [window]
-    if not points.sel(point=window).size and None not in (window.start, window.stop):
+    if not points.sel(point=window).size and None not in ends:
         wrapped = [slice(window.start, None), slice(window.stop)]
         between = points.sel(point=slice(window.stop, window.start)).size
         slices = wrapped if grid.period and between else [slice(window.stop, window.start)]

@@ -74,7 +74,8 @@ def _reference(name: str, variables: Sequence[Variable], reference: Any) -> Arra
     if is_search or np.size(reference) != len(variables):
         raise ValueError(
             f"reference must be one value for each variable of {name!r}; got {reference!r}. "
-            "cumulative(reference='minimum').reference has a curve's minimum."
+            "For a curve's minimum, select one cell, and pass that cell's "
+            "cumulative(reference='minimum').reference."
         )
     return np.array([numbers for numbers, _ in ticks_of(name, variables, reference, None)])
 

@@ -9,19 +9,27 @@ import numpy as np
 from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.maps import MapDomain
+from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Arrays, Block, Mapped, Samples, SomeCells, Totals
 from xfda.numerics.engine.design import Design
 from xfda.numerics.fpca.calibration import Calibration
 from xfda.numerics.fpca.conditional import NoisyProcess, residuals_of
 from xfda.numerics.fpca.positions import Positions
 from xfda.numerics.fpca.sparse import N_KNOTS, estimate_sparse, largest_rank
+from xfda.numerics.interpolation import Interpolation
 from xfda.numerics.records import Schema, part, private
-from xfda.numerics.screening.gaps import fillable, missing_share
+from xfda.numerics.screening.gaps import fill_gaps, fillable, missing_share
 from xfda.numerics.screening.samples import has_scalars
 from xfda.numerics.status import repeated
 from xfda.numerics.terms.functional import Functional
 from xfda.numerics.terms.linear import LinearTerm
 from xfda.numerics.terms.protocol import ScalarTerm, Stateless
+
+_WHOLE = "completed"
+"""Names a block whose sparse curves have already been replaced."""
+
+FEW_LEVELS = 50
+"""The levels of a group with no more than these may each have a mean curve of their own."""
 
 
 def integrated_terms(design: Design) -> list[Functional]:
@@ -148,7 +156,21 @@ class SparseModel(AdditiveModel):
 
     def completed(self, fit: AdditiveFit, block: Block) -> Block:
         assert isinstance(fit, SparseFit)
-        return self._completed(fit.processes, block)
+        return block if _WHOLE in block.named else self._completed(fit.processes, block)
+
+    def compared(self, fit: AdditiveFit, block: Block, baseline: Block) -> tuple[Block, Block]:
+        """A change to the values at a subject's visits is one to its whole curve. Its expectation
+        would shrink that change, and would move with any covariate that is changed."""
+        whole, base = self.completed(fit, block), self.completed(fit, baseline)
+        predictors = list(whole.predictors)
+        for term in self._terms if _WHOLE not in block.named else ():
+            number = self.design.names.index(term.inputs[0])
+            shift = _shift(block.predictors[number], baseline.predictors[number], term.rule.domain)
+            shifted = base.predictors[number] + shift
+            predictors[number] = np.where(np.isnan(shift), predictors[number], shifted)
+        flag = {_WHOLE: np.zeros(block.shape)}
+        whole = replace(whole, predictors=tuple(predictors), named={**whole.named, **flag})
+        return whole, replace(base, named={**base.named, **flag})
 
     @cached_property
     def _plain(self) -> AdditiveModel:
@@ -174,7 +196,13 @@ class SparseModel(AdditiveModel):
     @property
     def _n_covariates(self) -> int:
         terms = self._scalar_terms
-        return sum(t.size if isinstance(t, LinearTerm) else len(t.inputs) for t in terms)
+        levels = sum(count - 1 for count in self._few_levels.values())
+        return levels + sum(t.size if isinstance(t, LinearTerm) else len(t.inputs) for t in terms)
+
+    @property
+    def _few_levels(self) -> dict[int, int]:
+        counts = enumerate(term.n_levels for term in self.design.groups.terms)
+        return {number: count for number, count in counts if count <= FEW_LEVELS}
 
     def _covariates(self, block: Block) -> Array:
         """(cells, samples, covariates): plain terms' columns, and the variables of the others."""
@@ -183,6 +211,8 @@ class SparseModel(AdditiveModel):
             values = [np.nan_to_num(each) for each in self.design.inputs(term, block)]
             is_plain = isinstance(term, LinearTerm)
             columns.append(term.features(values, Stateless()) if is_plain else np.stack(values, -1))
+        for number, count in self._few_levels.items():
+            columns.append(self.design.groups.levels(number, block)[..., None] == range(1, count))
         return np.concatenate(columns, axis=-1)
 
     def _for_calibration(self, block: Block) -> Block:
@@ -217,6 +247,21 @@ class SparseModel(AdditiveModel):
                     seen = ~np.isnan(own[i]).all(-1, keepdims=True)
                     predictors[number][cell] = np.where(seen, expected[i], np.nan)
         return replace(block, predictors=tuple(predictors))
+
+
+def _shift(curves: Array, baseline: Array, domain: Domain) -> Array:
+    """Their difference, joined up over the domain; NaN for those seen at different points."""
+    if curves.shape != baseline.shape:
+        return np.array(np.nan)
+    own = domain
+    if curves.ndim == 4:
+        if (curves[0, 0, 1] != baseline[0, 0, 1]).any():
+            return np.array(np.nan)
+        own, curves, baseline = Domain(curves[0, 0, 1]), curves[:, :, 0], baseline[:, :, 0]
+    shift = fill_gaps(curves - baseline, np.zeros_like(curves[:, 0]), own)
+    if own is not domain:
+        shift = Interpolation.at(own.points, domain.points.clip(*own.points[[0, -1]]))(shift)
+    return np.where((np.isnan(curves) == np.isnan(baseline)).all(-1, keepdims=True), shift, np.nan)
 
 
 def _calibration(processes: Sequence[CurveProcess], cell: int) -> Calibration:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xfda.numerics.arrays import slices
-from xfda.numerics.blocks import Array, Arrays, Samples
+from xfda.numerics.blocks import Array, Arrays, Block, Samples
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.solver import Problem
 from xfda.numerics.groups.effects import GroupEffects
@@ -116,6 +116,10 @@ class Model(ABC):
 
     @abstractmethod
     def __call__(self, samples: Samples) -> Arrays: ...
+
+    def compared(self, fit: Any, block: Block, baseline: Block) -> tuple[Block, Block]:
+        """Two states of the same samples, as a contrast between them should see them."""
+        return block, baseline
 
     def schema_of(
         self, record: type, sizes: Mapping[str, int], omitted: Collection[str], **parts: Schema
