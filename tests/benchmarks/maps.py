@@ -120,7 +120,9 @@ def patterns(quick, fields=("sst",), runs=100, model=xfda.plfm):
                     texts = [" / ".join(f"{e:.3f}" for e in each) for each in errors]
                     yield [name, kind, r2, *texts, *(f"{share:.0%}" for share in covered)]
 
-    errors = [f"Error of the {what}: {model.__name__} / ridge / PCR" for what in ("signal", "slope")]
+    errors = [
+        f"Error of the {what}: {model.__name__} / ridge / PCR" for what in ("signal", "slope")
+    ]
     return print_table(["Field", "Pattern", "R²", *errors, "Slope covered", "Mean covered"], rows())
 
 

@@ -23,10 +23,10 @@ def scores_of(
 ) -> xr.Dataset:
     """`r2` is a share of the variance of `observed`."""
     error, grid = found["residual"], model.response.grid
-    dims = [*model.formula.sample_dims, *([] if grid is None else [grid.dim])]
+    dims = [*model.formula.sample_dims, *([] if grid is None else grid.dims)]
     counted = (error.notnull() * weights).fillna(0)
     if grid is not None:
-        counted = counted * xr.Variable(grid.dim, grid.unsorted(grid.domain.weights))
+        counted = counted * xr.Variable(grid.dims, grid.unsorted(grid.domain.weights))
 
     def mean(values: xr.DataArray) -> xr.DataArray:
         return values.weighted(counted).mean(dims)
@@ -36,7 +36,7 @@ def scores_of(
         # About their own mean, n values show (n − 1)/n of their variance, and one shows none. All
         # points are put on the footing of the fullest.
         shown = 1 - 1 / (counted > 0).sum(model.formula.sample_dims).clip(min=1)
-        variance = variance * shown.max([grid.dim]) / shown.where(shown > 0)
+        variance = variance * shown.max(grid.dims) / shown.where(shown > 0)
     units = model.response.units
     scores = {
         "rmse": (mean(error**2) ** 0.5, "root mean squared error", units),
@@ -60,7 +60,7 @@ def scores_of(
         scores["auc"] = _auc(p, share, each, dims), "area under the ROC curve", "1"
 
     def count(present: xr.DataArray) -> xr.DataArray:
-        present = present if grid is None else present.any([grid.dim])
+        present = present if grid is None else present.any(grid.dims)
         return (present & (weights > 0)).sum(model.formula.sample_dims)
 
     counts = {"n_scored": count(error.notnull()), "n_complete": count(complete)}

@@ -17,6 +17,7 @@ from xfda.plots.bands import Bands
 from xfda.plots.cell_values import draw_over_cells
 from xfda.plots.layout import Key, Panel, Target, faceted
 from xfda.plots.levels import draw_levels
+from xfda.plots.maps import MAX_MAPS, as_map, dots, excludes_zero, map_panels
 from xfda.plots.marks import draw_estimate, draw_rows, is_few
 from xfda.plots.sampling import Cells
 from xfda.plots.scales import Scale
@@ -157,6 +158,15 @@ def _numbers(levels: Sequence[str]) -> Array:
 
 
 def _curve_panels(fit: xr.Dataset, terms: Sequence[str], bands: Bands) -> list[Panel]:
+    if grid := as_map(regression_of(fit).response.grid):
+        cells = Cells.for_panels(fit, MAX_MAPS, len(terms))
+        clear, panels = excludes_zero(bands.of(cells.fit, "coef")), []
+        for term in terms:
+            shown = cells.fit["coef"].sel(term=term), _label(fit, term), ("coef", term)
+            panels += map_panels(
+                cells, grid, *shown, listed(term, dots(bands)), clear.sel(term=term)
+            )
+        return panels
     cells = Cells.of(fit)
     bounds = bands.of(cells.fit, "coef") if is_few(cells) else None
     return [

@@ -11,12 +11,14 @@ import xarray as xr
 
 from xfda.curves.fpca import inverse_transform
 from xfda.curves.fpca.contents import MODEL, suffixes_of
+from xfda.inputs.variables import Variable
 from xfda.plots import colours
 from xfda.plots.layout import Key, Panel, Target, faceted
+from xfda.plots.maps import MAX_MAPS, as_map, map_panels
 from xfda.plots.marks import draw_cells, draw_estimate
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells
-from xfda.plots.text import label_of, listed, with_units
+from xfda.plots.text import caption, label_of, listed, with_units
 from xfda.results.format import Fit
 
 if TYPE_CHECKING:
@@ -43,6 +45,9 @@ def modes(
 ) -> Figure:
     """Draw the mean curve, moved two standard deviations either way along each component.
 
+    For maps, draw the change that one standard deviation makes, dotted where the mode lies two
+    standard errors from zero.
+
     Parameters
     ----------
     fit
@@ -66,6 +71,9 @@ def mode_panels(fit: xr.Dataset, components: Sequence[int]) -> list[Panel]:
     formula, cells, panels = Fit(fit).formula, Cells.of(fit), []
     for term, suffix in zip(formula.curves, suffixes_of(formula), strict=True):
         for number in components:
+            if as_map(term.grid):
+                panels += _map_panels(fit, term, suffix, number, len(components))
+                continue
             if fit["status"].dims:
                 functions = cells.fit[f"eigenfunctions{suffix}"].sel(component=number)
                 draw = partial(draw_estimate, cells, functions, None, label_of(functions))
@@ -82,6 +90,22 @@ def mode_panels(fit: xr.Dataset, components: Sequence[int]) -> list[Panel]:
                 title = f"component {number}: {100 * share:.3g}% of the variance"
             panels.append(Panel(draw, ("mode", term.name), title))
     return panels
+
+
+def _map_panels(
+    fit: xr.Dataset, term: Variable, suffix: str, number: int, each: int
+) -> list[Panel]:
+    cells, grid = Cells.for_panels(fit, MAX_MAPS, each), as_map(term.grid)
+    assert grid is not None
+    own = cells.fit.sel(component=number)
+    mode, title = own[f"eigenfunctions{suffix}"], f"component {number}"
+    change = mode * own["eigenvalues"] ** 0.5 * own.get(f"scale{suffix}", 1)
+    if not fit["status"].dims:
+        title += f": {100 * own['explained_variance_ratio'].item():.3g}% of the variance"
+    label = with_units(f"{term.long_name or term.name} at +1 SD", term.units)
+    clear = abs(mode) > 2 * own[f"eigenfunctions_se{suffix}"]
+    title = caption(title, "dots: beyond two standard errors")
+    return map_panels(cells, grid, change, label, ("mode", term.name), title, clear)
 
 
 def _draw_mode(fit: xr.Dataset, number: int, name: str, label: str, ax: Axes) -> Key:

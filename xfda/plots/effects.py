@@ -15,9 +15,10 @@ from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
 from xfda.numerics.terms.protocol import Term
 from xfda.plots.bands import Bands
-from xfda.plots.exposures import curve_names, one_reference
+from xfda.plots.exposures import curve_names, one_reference, slice_panels
 from xfda.plots.layout import Panel, Target, faceted
 from xfda.plots.levels import level_panels
+from xfda.plots.maps import MAX_MAPS, as_map, dots, excludes_zero, map_panels
 from xfda.plots.marks import draw_estimate, draw_map, is_few
 from xfda.plots.sampling import PICKED, Cells, slices_of
 from xfda.plots.scales import Scale
@@ -26,8 +27,8 @@ from xfda.plots.text import caption, listed, quantity
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_MAPS = 6
-"""The number of cells whose maps stand for many, when no facets are asked for."""
+
+_VALUES = ("value", "value_2")
 
 
 def effect(
@@ -45,7 +46,8 @@ def effect(
     """Map the fitted F(t, x): red raises the response, blue lowers it, and grey has no data.
 
     A `Smooth` is a line with its band or, with a second variable or a grid, a map; with both, a
-    map at the grid's start, middle and end. With `by`, each level has a panel, up to twelve.
+    map at the grid's start, middle and end. With `by`, each level has a panel, up to twelve. A
+    predictor that is a map has its `slices`.
 
     A `Fixed` or `Random` term has each level's effect on its interval, ranked unless it is fixed
     and its levels are numbers or dates.
@@ -92,6 +94,8 @@ def slope(
 ) -> Figure:
     """Draw the slope with its band; a function-on-function β(s, t) is a map.
 
+    On a grid of two dims it is a map, dotted where the band excludes zero.
+
     Parameters
     ----------
     fit
@@ -117,6 +121,9 @@ def effect_panels(
 ) -> list[Panel]:
     """`limit` is the number of cells to show where each needs a map."""
     model = methods.regression_of(fit)
+    if curve in model.curves and as_map(model.formula.variable(curve).grid):
+        model.function_number(curve)  # This refuses a fit that has only a slope.
+        return slice_panels(fit, curve, bands, reference)
     if reference is not None:
         return _maps_against(fit, curve, limit, reference)
     if curve in model.groups:
@@ -126,6 +133,12 @@ def effect_panels(
     grid = model.formula.variable(term.inputs[0]).grid or model.response.grid
     if grid is None and len(term.inputs) == 1:
         return _lines(fit, "effect", curve, bands, values=_finer_values(fit, term))
+    if own := as_map(grid):
+        cells = Cells.for_panels(fit, limit, 3)
+        found = methods.effect(cells.fit, curve)
+        found = found.isel({d: [0, n // 2, -1] for d, n in found.sizes.items() if d in _VALUES})
+        label = _label(model, "effect", curve, found["effect"])
+        return map_panels(cells, own, found["effect"], label, ("effect", curve), "effect")
     sliced = model.response.grid is not None and len(term.inputs) > 1
     each = len(model.model.design.effects(number)) * (3 if sliced else 1)
     cells = Cells.for_panels(fit, limit, each)
@@ -163,6 +176,13 @@ def _maps_against(fit: xr.Dataset, curve: str, limit: int, reference: float | st
 
 def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[Panel]:
     model = methods.regression_of(fit)
+    number = model.curve_number(curve)
+    if grid := as_map(model.formula.variable(model.model.design.terms[number].name).grid):
+        cells = Cells.for_panels(fit, limit, len(model.model.design.effects(number)))
+        slopes = methods.slope(cells.fit, curve)["slope"]
+        label, title = _label(model, "slope", curve, slopes), listed("slope", dots(bands))
+        clear = excludes_zero(bands.of(cells.fit, "slope", curve))
+        return map_panels(cells, grid, slopes, label, ("slope", curve), title, clear)
     if model.fit.model != "function_on_function" or model.fit.options["stationary"]:
         return _lines(fit, "slope", curve, bands)
     cells = Cells.for_panels(fit, limit)

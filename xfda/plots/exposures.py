@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from xfda.numerics.blocks import Array
 from xfda.plots import colours
 from xfda.plots.bands import Bands
 from xfda.plots.layout import Key, Panel, Target, faceted
+from xfda.plots.maps import MAX_MAPS, as_map, dots, excludes_zero, map_panels
 from xfda.plots.marks import draw_estimate, draw_shares, edges_around, is_few
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells, slices_of
@@ -163,6 +164,8 @@ def _single(reference: float | str | None) -> float | str | None:
 def _span(grid: Grid | None, window: Window | None) -> str:
     if grid is None or window is None:
         return ""
+    if isinstance(window, Mapping):
+        return listed(*(_span(axis, window.get(axis.dim)) for axis in grid.axes))
     first, last = (window.start, window.stop) if isinstance(window, slice) else window
     ends = {"from": first, "to": last}
     return " ".join(
@@ -206,17 +209,23 @@ def slice_panels(
     reference: float | str | None,
     values: Values | None = None,
 ) -> list[Panel]:
-    cells, scale = Cells.of(fit), Scale.of(methods.regression_of(fit))
+    model = methods.regression_of(fit)
+    grid = as_map(model.formula.variable(curve).grid) if curve in model.curves else None
+    cells, scale = Cells.for_panels(fit, MAX_MAPS, 2) if grid else Cells.of(fit), Scale.of(model)
     at: dict[str, Any] = {
         "values": _extremes(cells.fit, curve) if values is None else values,
         "reference": one_reference(cells.fit, curve, reference),
     }
     found = methods.effect(cells.fit, curve, **at)
-    if is_few(cells):
+    if grid or is_few(cells):
         found.update(bands.of(cells.fit, "effect", curve, **at))
     label, units = scale.of_change(found["effect"]), found["value"].attrs.get("units")
     note = bands.describe("band") if is_few(cells) else cells.note
     found, draw = found.where(found["support"]), partial(draw_estimate, ratios=bool(scale.ratio))
+    if grid:
+        title = caption(f"effect against {quantity(at['reference'], units)}", dots(bands))
+        shown = found["effect"], label, ("slices", curve), title, excludes_zero(found)
+        return map_panels(cells, grid, *shown, ratios=bool(scale.ratio))
     return [
         Panel(
             partial(draw, cells, part["effect"], part if is_few(cells) else None, label),

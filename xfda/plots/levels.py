@@ -13,6 +13,7 @@ from xfda.models.groups import COEFFICIENT
 from xfda.plots import colours
 from xfda.plots.bands import Bands
 from xfda.plots.layout import Key, Panel
+from xfda.plots.maps import as_map, map_panels
 from xfda.plots.marks import draw_lines, draw_rows, draw_zero
 from xfda.plots.rulers import Ruler
 from xfda.plots.sampling import PICKED, Cells, at_random, slices_of
@@ -39,6 +40,8 @@ def level_panels(fit: xr.Dataset, name: str, bands: Bands, limit: int) -> list[P
         # A level without samples has only its prior, whose mean is exactly 0.
         found = found.where((found["effect"] != 0) | (found["effect_se"] == 0))
     dims = [COEFFICIENT] if term.slopes else []
+    if grid := as_map(model.response.grid):
+        return map_panels(cells, grid, found["effect"], label, ("levels", name), term.formula())
     if model.response.grid:
         draw, note = (
             partial(_draw_curves, name, label),

@@ -65,7 +65,7 @@ def diagnostics(
 
 def _panels(regression: Regression, found: xr.Dataset) -> list[Panel]:
     residual, response = found[RESIDUAL], regression.response
-    wanted = [response.grid.dim] if response.grid else regression.formula.sample_dims
+    wanted = response.grid.dims if response.grid else regression.formula.sample_dims
     dims = list(residual.dims)
     ruler_dim = next(dim for dim in (*wanted, *dims) if dim in dims)
     ruler, total = Ruler.of(residual[ruler_dim]), math.prod(residual.shape)

@@ -25,6 +25,7 @@ from xfda.plots.components import N_MODES, mode_panels, variance_panel
 from xfda.plots.effects import effect_panels, slope_panels
 from xfda.plots.exposures import cumulative_panels, one_reference, slice_panels, usual_reference
 from xfda.plots.layout import Panel, Target, faceted
+from xfda.plots.maps import as_map, map_panels
 from xfda.plots.marks import draw_estimate
 from xfda.plots.sampling import Cells
 from xfda.plots.text import how_many, listed
@@ -82,7 +83,11 @@ def _regression_panels(fit: xr.Dataset) -> list[Panel]:
         panels += effect_panels(fit, term.name, bands, N_MAPS) if term.random else []
     if terms := _shown_terms(fit):
         panels += coef_panels(fit, terms, bands, MAX_TERMS)
-    if opened.core_dims("r2"):
+    if grid := as_map(model.response.grid):
+        cells = Cells.for_panels(fit, N_MAPS)
+        shown = cells.fit["r2"], "R²", "r2", "variance explained"
+        panels += map_panels(cells, grid, *shown, signed=False)
+    elif opened.core_dims("r2"):
         cells = Cells.of(fit)
         draw = partial(draw_estimate, cells, cells.fit["r2"], None, "R²")
         panels.append(Panel(draw, "r2", listed("variance explained", cells.note)))
@@ -97,12 +102,12 @@ def _lag_panels(fit: xr.Dataset, curve: str, bands: Bands) -> list[Panel]:
     model = regression_of(fit)
     if not model.model.design.terms[model.curves[curve]].spans()[1].size:
         return cumulative_panels(fit, curve, bands, None) + slope_panels(fit, curve, bands, N_MAPS)
-    reference = usual_reference(fit, curve)
+    reference, is_section = usual_reference(fit, curve), as_map(model.formula.variable(curve).grid)
     value = one_reference(Cells.of(fit).fit, curve, reference)
     return [
         *cumulative_panels(fit, curve, bands, reference),
         *slice_panels(fit, curve, bands, value),
-        *effect_panels(fit, curve, bands, N_MAPS, value),
+        *(() if is_section else effect_panels(fit, curve, bands, N_MAPS, value)),
     ]
 
 
