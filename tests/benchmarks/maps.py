@@ -136,7 +136,7 @@ def held_out(quick):
 
 
 def write_files(folder, count, shape, each=250):
-    """Smooth global fields in kelvin, a third of them land, as float32 netCDF without compression."""
+    """Smooth global fields in kelvin, a third of them land, as float32 netCDF."""
     rng = np.random.default_rng(0)
     lat, lon = (np.arange(0.5, n) * span / n for n, span in zip(shape, (180, 360), strict=True))
     widths = np.geomspace(1, shape[0] / 6, 120)

@@ -198,6 +198,9 @@ def test_concurrent_ridge_fits_each_point(data):
     np.testing.assert_allclose(predicted, lines, atol=1e-7)
     assert fit.fda.confint().lower.dims == ("term", *MAP)
     assert "sst" in str(fit.fda.summary())
+    scored = fit.fda.cross_validate(data, folds=2)
+    errors = (data.rain - scored.prediction) ** 2
+    assert scored.rmse**2 == pytest.approx(errors.weighted(areas(data)).mean().item())
     lam = 100.0 * (data.lat > 0)
     shrunk = data.fda.concurrent_ridge("rain", "sst", dim=MAP, lam=lam).fda.slope().slope
     squares = data.sst.var("year") * 80
@@ -215,6 +218,7 @@ def test_concurrent_ridge_fits_each_point(data):
         (lambda d: xfda.concurrent_ridge(d.sst, d.y, dim=MAP, smooth=True), "follow one dim"),
         (lambda d: xfda.function_on_function(d.sst, d.sst.rename("x"), dim=MAP), "Maps are for"),
         (lambda d: xfda.smooth(d.sst, MAP), "Maps are for"),
+        (lambda d: xfda.regrid(d.sst, coord="lat", dim=MAP, grid=[0]), "Maps are for"),
         (lambda d: xfda.depth(d.sst, MAP), "Maps are for"),
         (lambda d: xfda.register(d.sst, MAP), "Maps are for"),
         (lambda d: xfda.gram(d.sst, dim=MAP), "Maps are for"),

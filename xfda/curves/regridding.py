@@ -17,6 +17,7 @@ from xfda.curves.rearranging import (
     unwrapped,
     without_bounds,
 )
+from xfda.inputs.dims import one_dim
 from xfda.inputs.units import check_units, points_and_units, unit_attrs, units_in
 from xfda.numerics.curves.regridding import interpolate_linear, interpolate_nearest
 
@@ -62,6 +63,7 @@ def regrid(data: Data, *, coord: Hashable | xr.DataArray, dim: Hashable, grid: A
     array([[20., 18., 15.],
            [nan, 17., 15.]])
     """
+    dim = one_dim(dim)
     if isinstance(data, xr.DataArray):
         key = object()
         curves = regrid(data.to_dataset(name=key), coord=coord, dim=dim, grid=grid)[key]

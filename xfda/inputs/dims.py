@@ -14,6 +14,19 @@ def as_dims(dims: Dims | None) -> list[Hashable]:
     return list(dims) if isinstance(dims, list | tuple) else [dims]
 
 
+def one_dim(dim: Dims | None, argument: str = "dim") -> Hashable:
+    """For the operations that take no maps."""
+    if not isinstance(dim, list | tuple):
+        return dim  # type: ignore[return-value]
+    if len(dim) != 1:
+        raise ValueError(
+            f"This takes curves along one dim, but got {argument}={list(dim)}. Maps are for plafm, "
+            "plfm, concurrent_ridge, fpca, norm, inner and distance. Name one dim, to treat each "
+            "line of the map as a curve."
+        )
+    return dim[0]
+
+
 def grid_dim(
     curve: Named,
     dim: Hashable | None,
@@ -23,14 +36,7 @@ def grid_dim(
     maps: bool = False,
 ) -> Hashable:
     """`dim` if given, or else the curve's one dim that is not among `others`."""
-    if isinstance(dim, list | tuple):
-        if len(dim) != 1:
-            raise ValueError(
-                f"This takes curves along one dim, but got {argument}={list(dim)}. Maps are for "
-                "plafm, plfm, concurrent_ridge, fpca, norm, inner and distance. Name one dim, to "
-                "treat each line of the map as a curve."
-            )
-        (dim,) = dim
+    dim = one_dim(dim, argument)
     if dim is not None:
         if dim not in curve.dims:
             raise ValueError(

@@ -59,6 +59,9 @@ class Moments:
         batch = (shape[0], shape[2])
         means = [_sum_samples(column, weights) for column in columns]
         if any(has_gaps(mean) for mean in means):
+            gapped = np.isnan(np.broadcast_arrays(*means)).any(0).any(0)
+            if 0 < gapped.sum() < len(gapped) and _never_complete(columns, gapped):
+                return cls._beside_mask(columns, weights, ~gapped)
             columns, weights = complete_cases(columns, weights)
             means = [_sum_samples(column, weights) for column in columns]
         if weights is None:
@@ -78,6 +81,20 @@ class Moments:
             for column in centred:
                 column *= root
         return cls(count, weight, mean.transpose(1, 2, 0), pointwise_products(centred))
+
+    @classmethod
+    def _beside_mask(cls, columns: Sequence[Array], weights: Array | None, live: Array) -> Self:
+        """Land costs less to leave out than to treat as gaps."""
+
+        def kept(values: Array) -> Array:
+            return values if values.shape[-1] == 1 else values.compress(live, axis=-1)
+
+        found = cls.pointwise(list(map(kept, columns)), None if weights is None else kept(weights))
+        whole = []
+        for part in vars(found).values():
+            whole.append(np.zeros((len(part), len(live), *part.shape[2:]), part.dtype))
+            whole[-1][:, live] = part
+        return cls(*whole)
 
     @property
     def cross(self) -> Array:
@@ -152,6 +169,12 @@ def complete_cases(columns: Sequence[Array], weights: Array | None) -> tuple[lis
     complete = ~np.logical_or.reduce(np.broadcast_arrays(*gaps))
     filled = [np.where(gap, 0.0, column) for gap, column in zip(gaps, columns, strict=True)]
     return filled, complete * (1.0 if weights is None else weights)
+
+
+def _never_complete(columns: Sequence[Array], points: Array) -> bool:
+    """Whether at each of the flagged points some column has no value at all."""
+    empty = [np.isnan(np.fmax.reduce(column, axis=(0, 1))) for column in columns]
+    return bool(np.any(np.broadcast_arrays(points & False, *empty), axis=0)[points].all())
 
 
 def pointwise_products(columns: Sequence[Array]) -> Array:

@@ -21,7 +21,7 @@ from xfda.plots.maps import MAX_MAPS, as_map, dots, excludes_zero, map_panels
 from xfda.plots.marks import draw_estimate, draw_rows, is_few
 from xfda.plots.sampling import Cells
 from xfda.plots.scales import Scale
-from xfda.plots.text import listed, literal, shortened
+from xfda.plots.text import caption, listed, literal, shortened
 from xfda.results.labels import divide_units
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ def _curve_panels(fit: xr.Dataset, terms: Sequence[str], bands: Bands) -> list[P
         for term in terms:
             shown = cells.fit["coef"].sel(term=term), _label(fit, term), ("coef", term)
             panels += map_panels(
-                cells, grid, *shown, listed(term, dots(bands)), clear.sel(term=term)
+                cells, grid, *shown, caption(term, dots(bands)), clear.sel(term=term)
             )
         return panels
     cells = Cells.of(fit)

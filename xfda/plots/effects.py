@@ -180,7 +180,7 @@ def slope_panels(fit: xr.Dataset, curve: str, bands: Bands, limit: int) -> list[
     if grid := as_map(model.formula.variable(model.model.design.terms[number].name).grid):
         cells = Cells.for_panels(fit, limit, len(model.model.design.effects(number)))
         slopes = methods.slope(cells.fit, curve)["slope"]
-        label, title = _label(model, "slope", curve, slopes), listed("slope", dots(bands))
+        label, title = _label(model, "slope", curve, slopes), caption("slope", dots(bands))
         clear = excludes_zero(bands.of(cells.fit, "slope", curve))
         return map_panels(cells, grid, slopes, label, ("slope", curve), title, clear)
     if model.fit.model != "function_on_function" or model.fit.options["stationary"]:

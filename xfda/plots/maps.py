@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from functools import partial
 
+import numpy as np
 import xarray as xr
 
 from xfda.inputs.geography import LATITUDE, LONGITUDE
@@ -18,6 +19,9 @@ from xfda.plots.text import caption, listed
 MAX_MAPS = 6
 """The number of cells whose maps stand for many, when no facets are asked for."""
 
+MAX_DOTS = 45
+"""Along each side. More would hide the colours."""
+
 
 def map_panels(
     cells: Cells,
@@ -32,7 +36,7 @@ def map_panels(
     ratios: bool = False,
 ) -> list[Panel]:
     """`clear` flags the points that get a dot."""
-    parts = {"estimate": estimate} | ({} if clear is None else {"clear": clear})
+    parts = {"estimate": estimate} | ({} if clear is None else {"clear": _thinned(clear, grid)})
     found = _upright(xr.Dataset(parts), grid)
     draw, note = partial(draw_map, signed=signed, ratios=ratios), listed(title, cells.note)
     return [
@@ -58,9 +62,17 @@ def as_map(grid: Grid | None) -> MapGrid | None:
     return grid if isinstance(grid, MapGrid) else None
 
 
+def _thinned(clear: xr.DataArray, grid: MapGrid) -> xr.DataArray:
+    for axis in grid.axes:
+        step = -(-axis.size // MAX_DOTS)
+        clear = clear & xr.Variable((axis.dim,), np.argsort(axis.order) % step == step // 2)
+    return clear
+
+
 def _upright(found: xr.Dataset, grid: MapGrid) -> xr.Dataset:
     """With north up, longitudes and lags across, and a region that spans the date line whole."""
-    turned = grid.roles[0] in (LONGITUDE, LAG) or grid.roles[1] == LATITUDE
+    first, second = grid.roles
+    turned = second != LONGITUDE and (first in (LONGITUDE, LAG) or second == LATITUDE)
     for axis, role in zip(grid.axes, grid.roles, strict=True):
         if role == LONGITUDE:
             found = found.assign_coords(

@@ -102,12 +102,15 @@ def _lag_panels(fit: xr.Dataset, curve: str, bands: Bands) -> list[Panel]:
     model = regression_of(fit)
     if not model.model.design.terms[model.curves[curve]].spans()[1].size:
         return cumulative_panels(fit, curve, bands, None) + slope_panels(fit, curve, bands, N_MAPS)
-    reference, is_section = usual_reference(fit, curve), as_map(model.formula.variable(curve).grid)
+    reference = usual_reference(fit, curve)
     value = one_reference(Cells.of(fit).fit, curve, reference)
+    # A section's slices already are its surface.
+    is_section = as_map(model.formula.variable(curve).grid)
+    last = slope_panels if is_section else partial(effect_panels, reference=value)
     return [
         *cumulative_panels(fit, curve, bands, reference),
         *slice_panels(fit, curve, bands, value),
-        *(() if is_section else effect_panels(fit, curve, bands, N_MAPS, value)),
+        *last(fit, curve, bands, N_MAPS),
     ]
 
 
