@@ -129,7 +129,7 @@ def test_a_hole_in_a_plane_is_filled_exactly():
     plane = (domain.points @ [2.0, -3.0]).reshape(1, 1, 7, 9)
     holed = plane.copy()
     holed[..., 2:4, 3:7] = holed[..., 5, :] = np.nan
-    filled = fill_gaps(holed.reshape(1, 1, -1), np.zeros((1, 63)), domain)
+    filled = fill_gaps(holed.reshape(1, 1, -1), np.ones((1, 63)), domain)
     np.testing.assert_allclose(filled.ravel(), plane.ravel(), atol=1e-12)
 
 

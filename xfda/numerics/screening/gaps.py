@@ -25,7 +25,10 @@ def missing_share(missing: Array, live_weights: Array) -> Array:
     `missing` is (cells, samples, points); `live_weights` (cells, points) are the quadrature
     weights, zero at the points that no curve of the cell has.
     """
-    return ratio(np.matvec(missing, live_weights), live_weights.sum(-1, keepdims=True), 1.0)
+    lacked = np.zeros(missing.shape[:2])
+    if (missing.any(1) & (live_weights > 0)).any():  # Land alone needs no sums.
+        lacked = np.matvec(missing, live_weights)
+    return ratio(lacked, live_weights.sum(-1, keepdims=True), 1.0)
 
 
 def fillable(share: Array, max_missing: float) -> Array:
@@ -39,14 +42,20 @@ def fill_gaps(values: Array, mean_curve: Array, domain: Domain) -> Array:
     `values` is (cells, samples, points) and `mean_curve` (cells, points), finite. On a periodic
     domain the ends are joined. A curve with no values becomes the mean curve.
     """
-    interpolate = _interpolate_maps if isinstance(domain, MapDomain) else _interpolate_rows
-    cells, samples = np.nonzero(np.isnan(values).any(-1))
+    missing, filled, interpolate = np.isnan(values), values.copy(), _interpolate_rows
+    if isinstance(domain, MapDomain):
+        # A mean of exactly 0 stands for land, which is in every map and needs only to be finite.
+        land, interpolate = missing & (mean_curve[:, None] == 0), _interpolate_maps
+        np.copyto(filled, 0.0, where=land)
+        missing ^= land
+    cells, samples = np.nonzero(missing.any(-1))
+    if not len(cells):
+        return filled
     departure = values[cells, samples] - mean_curve[cells]
-    filled = values.copy()
     filled[cells, samples] = np.where(
-        np.isnan(departure),
+        missing[cells, samples],
         mean_curve[cells] + interpolate(departure, domain),
-        values[cells, samples],
+        filled[cells, samples],
     )
     return filled
 
