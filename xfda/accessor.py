@@ -23,6 +23,7 @@ from xfda.describing import describe, summary
 from xfda.inputs.arrays import look_up
 from xfda.inputs.conley import Conley
 from xfda.inputs.declarations import Declaration
+from xfda.inputs.namesakes import marked
 from xfda.intervals import predict_interval
 from xfda.models import methods, questions
 from xfda.models.additive import plafm, plfm
@@ -50,13 +51,22 @@ _DATA_ARGUMENTS = frozenset(
 """The arguments for which a Dataset's accessor takes variable names."""
 
 
-def _on_variables(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that replaces names by the Dataset's variables."""
+def _on_variables(function: Callable[..., Any], fits: bool = False) -> Callable[..., Any]:
+    """A method that replaces names by the Dataset's variables.
+
+    One that `fits` also notes arrays that only bear such a name.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def method(self: "_Accessor", *args: Any, **kwargs: Any) -> Any:
+        arrays: dict[int, xr.DataArray] = {}
+
         def resolved(source: Any, key: str) -> Any:
+            if fits and isinstance(source, xr.DataArray) and key != "cluster":
+                assert isinstance(self._object, xr.Dataset)
+                # Terms that were given one array must still share it.
+                return arrays.setdefault(id(source), marked(source, self._object))
             if isinstance(source, list | tuple):
                 return [resolved(each, key) for each in source]
             if isinstance(source, Mapping):
@@ -121,14 +131,14 @@ class DataArrayAccessor(_Accessor):
 class DatasetAccessor(_Accessor):
     """On data, `ds.fda.f("y", "x")` is `xfda.f(ds["y"], ds["x"])`; on a fit, `xfda.f(fit, ...)`."""
 
-    plafm = _on_variables(plafm)
-    plfm = _on_variables(plfm)
-    concurrent_ridge = _on_variables(concurrent_ridge)
-    function_on_function = _on_variables(function_on_function)
+    plafm = _on_variables(plafm, fits=True)
+    plfm = _on_variables(plfm, fits=True)
+    concurrent_ridge = _on_variables(concurrent_ridge, fits=True)
+    function_on_function = _on_variables(function_on_function, fits=True)
     gram = _on_variables(gram)
 
     smooth = _on_variables(smooth)
-    fpca = _on_variables(fpca)
+    fpca = _on_variables(fpca, fits=True)
     depth = _on_variables(depth)
     outliers = _on_variables(outliers)
     register = _on_variables(register)

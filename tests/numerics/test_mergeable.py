@@ -12,6 +12,7 @@ from xfda.numerics.blocks import Totals
 from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.extent import Extremes
+from xfda.numerics.screening.wild import KEPT, Ends
 
 seeds = st.integers(0, 1000)
 cuts = st.lists(st.floats(0, 1), max_size=6)
@@ -51,16 +52,17 @@ def test_pointwise_moments(offset, gaps, seed, shares):
 
 
 @given(seeds, cuts)
-def test_the_extent_leaves_wild_values_out(seed, shares):
-    x = np.random.default_rng(seed).normal(size=(1, 250, 5))
-    x[0, 17, 2], x[0, 200, 0] = 1e20, -9999
+def test_the_extent_and_the_ends_merge(seed, shares):
+    x = np.random.default_rng(seed).normal(size=(1, 250, 5)).round(1)
     used = np.ones((1, 250), bool)
-    extent = merged(Extremes.of(x[:, i], used[:, i]) for i in pieces(250, shares)).extent(
-        trust_all=False
-    )
-    tame = np.where(abs(x) < 100, x, np.nan)
-    np.testing.assert_allclose(extent.mean_curve, np.nanmean(tame, axis=1))
-    np.testing.assert_array_equal(extent.limits[0], [np.nanmin(tame), np.nanmax(tame)])
+    extent = merged(Extremes.of(x[:, i], used[:, i]) for i in pieces(250, shares)).extent()
+    np.testing.assert_allclose(extent.mean_curve, x.mean(1), atol=1e-12)
+    np.testing.assert_array_equal(extent.limits[0], [x.min(), x.max()])
+    ends = merged(Ends.of(x[0, i].ravel(), x[0, i].ravel()) for i in pieces(250, shares))
+    for side, sign in enumerate((1, -1)):
+        values, counts = np.unique(sign * x, return_counts=True)
+        np.testing.assert_array_equal(ends.values[side], values[:KEPT])
+        np.testing.assert_array_equal(ends.counts[side], counts[:KEPT])
 
 
 @given(seeds, cuts)

@@ -18,6 +18,7 @@ from xfda.inputs.dims import Dims
 from xfda.inputs.grids import Grid
 from xfda.inputs.times import Duration, as_length
 from xfda.inputs.variables import Variable
+from xfda.inputs.watching import guarded
 from xfda.numerics.blocks import Array
 from xfda.numerics.curves.landmarks import align_by_landmarks
 from xfda.numerics.curves.shifts import Procrustes, ShiftSearch, align_by_shifts
@@ -136,7 +137,7 @@ def _by_shifts(
     collection: Collection, search: ShiftSearch, template: xr.DataArray | None, hold_ends: bool
 ) -> xr.Dataset:
     if template is None:
-        fitted = solve_cells(collection.table, Procrustes(search))
+        fitted = solve_cells(collection.table, guarded(collection.table, Procrustes(search)))
         common, mean = fitted["template"], collection.state("mean_curve", fitted["mean_curve"])
     else:
         common, mean = _given_template(collection, template), _mean_curve(collection, search.rule)
@@ -168,7 +169,7 @@ def _given_template(collection: Collection, template: xr.DataArray) -> Array:
 
 
 def _mean_curve(collection: Collection, rule: GapRule) -> Field:
-    found = solve_cells(collection.table, MeanCurve(rule))
+    found = solve_cells(collection.table, guarded(collection.table, MeanCurve(rule)))
     return collection.state("mean_curve", found["mean_curve"])
 
 

@@ -12,6 +12,7 @@ from xfda.inputs.arrays import Named, aligned, coordinates, plain_labels, with_d
 from xfda.inputs.clusters import CLUSTER_ROLES, groupings
 from xfda.inputs.dims import Dims, Sizes, cells_and_samples
 from xfda.inputs.grids import Grid
+from xfda.inputs.namesakes import TRANSFORMED
 from xfda.inputs.series import Timeline
 from xfda.inputs.times import Clock, is_times
 from xfda.inputs.values import is_categorical, numeric
@@ -174,11 +175,16 @@ def build_frame(
         else:
             variables.append(Variable.of(item, each.grid))
     # Those that the fit keeps come last, where a prediction adds them to the new data's.
-    pairs = sorted(zip(variables, items, strict=False), key=lambda p: p[0].weighting == "kept")
+    pairs = sorted(
+        zip(map(_noted, variables, items), items, strict=False),
+        key=lambda p: p[0].weighting == "kept",
+    )
     fields = [variable.field(item, strict=False) for variable, item in pairs]
-    outcome = None if response is None else Variable.of(items[lead], grids[lead])
+    outcome = (
+        None if response is None else _noted(Variable.of(items[lead], grids[lead]), items[lead])
+    )
     fields += [outcome.field(items[lead], "response")] if outcome else []
-    roles = {role: Variable(item.name) for role, item in given.items()}
+    roles = {role: _noted(Variable(item.name), item) for role, item in given.items()}
     fields += [roles[role].field(given[role], role) for role in given if role not in CLUSTER_ROLES]
     fields += _histories(pairs)
 
@@ -193,6 +199,12 @@ def build_frame(
         coordinates([items[lead], *items], table.sizes),
         grouped.dependence,
     )
+
+
+def _noted(variable: Variable, item: Named) -> Variable:
+    """A transformed variable that has been given a name of its own, such as z_2, needs no note."""
+    transformed = TRANSFORMED in item.array.attrs and variable.source == str(item.array.name)
+    return replace(variable, transformed=transformed)
 
 
 def _histories(predictors: Sequence[tuple[Variable, Named]]) -> list[Field]:

@@ -21,6 +21,7 @@ from xfda.inputs.arrays import (
 )
 from xfda.inputs.dims import outer_sizes
 from xfda.inputs.frame import check_grid_dims
+from xfda.inputs.namesakes import SUFFIX
 from xfda.inputs.variables import Variable
 
 NewData = xr.Dataset | xr.DataArray | Sequence[xr.DataArray]
@@ -52,7 +53,7 @@ def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
     """Each term's variable: by name, then among coordinates, then by position."""
     names = list(dict.fromkeys(term.source for term in terms))
     if isinstance(new, xr.Dataset):
-        return [replace(Named.of(look_up(t.source, [new]), ""), name=t.source) for t in terms]
+        return [replace(Named.of(_in_dataset(t, new), ""), name=t.source) for t in terms]
     given = named(as_list(new), "")
     found = {item.name: item for item in with_distinct_names(given) if item.name in names}
     spare = [item for item in given if all(item.array is not f.array for f in found.values())]
@@ -70,6 +71,17 @@ def find_variables(terms: Sequence[Variable], new: NewData) -> list[Named]:
         )
     found.update(zip(absent, spare, strict=True))
     return [replace(found[term.source], name=term.source) for term in terms]
+
+
+def _in_dataset(term: Variable, new: xr.Dataset) -> xr.DataArray:
+    name = term.source
+    if term.transformed and name + SUFFIX not in new.variables:
+        raise ValueError(
+            f"The fit was given a transformed {name!r}, not the one in its Dataset, so that name "
+            f"could mean either. Transform it likewise here, and name it {name + SUFFIX!r}, as in "
+            f"data.assign({name}{SUFFIX}=...). Or give it a name of its own before the fit."
+        )
+    return look_up(name + SUFFIX * term.transformed, [new])
 
 
 def new_samples(

@@ -45,9 +45,9 @@ def masked(variable: xr.Variable) -> xr.Variable:
         data = apply_to_chunks(partial(_masked_unless, valid), variable, stale, dtype=dtype).data
     elif isinstance(data, np.ndarray):
         outside = valid.excludes(data)
-        if outside.any() and not valid.is_stale(_thinned(variable).values, from_file):
+        if outside.any() and not valid.is_stale(thinned(variable).values, from_file):
             data = np.where(outside, np.nan, data)
-    elif from_file or not valid.is_stale(_thinned(variable).values):
+    elif from_file or not valid.is_stale(thinned(variable).values):
         data = indexing.LazilyIndexedArray(_MaskedOnRead(variable, valid))
     return xr.Variable(variable.dims, data, without_range(variable.attrs))
 
@@ -128,7 +128,7 @@ def _unpacked(bounds: Array, encoding: dict, *, declared_whole: bool) -> Array:
     return (bounds * scale + offset)[:: -1 if scale < 0 else 1]
 
 
-def _thinned(variable: xr.Variable) -> xr.Variable:
+def thinned(variable: xr.Variable) -> xr.Variable:
     """Evenly spaced values, a sample's worth."""
     while variable.size > _SAMPLE_SIZE:
         longest = variable.dims[np.argmax(variable.shape)]
@@ -147,7 +147,7 @@ def _is_stale_lazily(valid: _Range, variable: xr.Variable) -> xr.Variable:
     for dim, positions in kept.items():
         refuse_expressions("checking a valid_range on data that is not from a file", variable)
         variable = variable.isel({dim: positions})
-    sample = _thinned(variable).chunk(-1)
+    sample = thinned(variable).chunk(-1)
     is_stale = partial(_Range.is_stale, valid)
     return apply_to_chunks(is_stale, sample, dtype=bool, core_dims=sample.dims)
 

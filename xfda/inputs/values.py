@@ -63,7 +63,10 @@ class Numbers:
                 "da.where(abs(da) < 1e29)."
             )
         if self.non_negative and (flat < 0).any():
-            raise ValueError(f"{self.name!r} has negative values; all must be 0 or more.")
+            raise ValueError(
+                f"{self.name!r} has negative values, down to {np.nanmin(flat):.6g}; all must be "
+                "0 or more. Mark missing ones as NaN."
+            )
         return values if self.resampling is None else self.resampling(values)
 
 

@@ -43,6 +43,8 @@ class Variable:
         If it labels groups, the dtype of its levels.
     series, step, timed
         If the curve is a series' own past, and its grid the lags: as in that series' `Timeline`.
+    transformed
+        Whether the Dataset that was fitted held other values under its name.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Variable:
     series: str | None = None
     step: float | None = None
     timed: bool = False
+    transformed: bool = False
 
     @property
     def source(self) -> str:

@@ -18,6 +18,7 @@ from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.maps import Period
 from xfda.inputs.new_data import NewData
 from xfda.inputs.series import Lags
+from xfda.inputs.watching import guarded
 from xfda.kernels import Kernel, Linear
 from xfda.models import pooling, sparse_curves
 from xfda.models.curve_effects import CurveEffect
@@ -309,7 +310,8 @@ class Additive(Regression):
         if isinstance(model, PooledModel):
             return pooling.prepared(frame, model, ranges=ranges)
         if ranges:
-            found = solve_cells(frame.table, ValueRanges(model, keep=not frame.table.cells))
+            first = ValueRanges(model, keep=not frame.table.cells)
+            found = solve_cells(frame.table, guarded(frame.table, first, model.design.is_exact))
             model = model.covering(found["ranges"], found["measured"].flat[0])
         return frame, model
 
@@ -362,7 +364,8 @@ class Additive(Regression):
         entry = Entry((), "share of the curve outside the range of the training curves", "1")
         state = model.curve_state
         roles = [("predictor", each) for each in variables]
-        return self.apply(new, roles, state, function, {"extrapolation": entry})["extrapolation"]
+        found = self.apply(new, roles, state, function, {"extrapolation": entry}, compare=False)
+        return found["extrapolation"]
 
     def slope(self, curve: str | None, interval: Interval | None) -> xr.Dataset:
         number = self.curve_number(curve)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Field, Table
+from xfda.chunked import Field, Procedure, Table
 from xfda.inputs.arguments import Cluster, extra_inputs, one_of
 from xfda.inputs.arrays import Named, Source, aligned
 from xfda.inputs.declarations import Covariates, Curve, Plain, Request, declared
@@ -16,6 +16,7 @@ from xfda.inputs.dims import Dims, as_dims, grid_or_map
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.grids import Grid
 from xfda.inputs.maps import Period, grid_of, spread
+from xfda.inputs.watching import guarded
 from xfda.models.coefficients import coefficient_limits
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.concurrent import prediction
@@ -149,6 +150,11 @@ class Concurrent(Regression):
         settings = (options[name] for name in ("lam", "varying", "smooth", "gls"))
         design, domain = design_of(formula, options), formula.grids[0].domain
         return ConcurrentModel(design, dependence, domain, curves, *settings)
+
+    @classmethod
+    def guarded(cls, table: Table, model: ConcurrentModel) -> Procedure:
+        """A given penalty asks for the paper's formula."""
+        return guarded(table, model, exact=model.rule is None, pointwise=True)
 
     @classmethod
     def prepared(

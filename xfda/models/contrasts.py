@@ -13,6 +13,7 @@ from xfda.chunked import Field, Output, Table, map_samples, sum_samples
 from xfda.inputs.arrays import Named, labels_of
 from xfda.inputs.new_data import NewData, NewSamples, find_variables, samples_of
 from xfda.inputs.variables import Variable
+from xfda.inputs.watching import compared
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.engine.contrasts import BASELINE, Reading, WeightedSums
@@ -70,14 +71,20 @@ class Question:
         grid = self.model.response.grid
         output = Output({_POINT: grid.size} if grid else {})
         table = self._table(samples, "predict", "interval")
-        function = partial(_limits, self.reading, quantity, self.confidence)
+        function = partial(_limits, self.reading, compared(table, quantity), self.confidence)
         arrays = map_samples(table, function, dict.fromkeys(_KEYS, output))
         entries = dict.fromkeys(_KEYS, Entry(along(grid), ""))
         found = labelled(entries, arrays, list(table.sizes), samples.coords)
         return found.transpose(*samples.dims, ...)
 
-    def means(self, quantity: Quantity, samples: NewSamples, over: Sequence[Hashable]) -> Means:
-        """The sample dims that are kept count as cells for this."""
+    def means(
+        self,
+        quantity: Quantity,
+        samples: NewSamples,
+        over: Sequence[Hashable],
+        weights_as: str | None = None,
+    ) -> Means:
+        """The sample dims that are kept count as cells for this. `weights_as` is `compared`'s."""
         self._check_over(samples, over)
         grid = self.model.response.grid
         # The covariance is the largest part of a fit, and each mean would get a copy of it.
@@ -98,7 +105,7 @@ class Question:
         cores = {"weight": points, "row_weight": rows, "estimate": points, "centre": points}
         cores |= {"rows": {**rows, _COLUMN: n_columns}, "levels": {_LEVEL: n_levels}}
         outputs = {name: Output(core) for name, core in cores.items()}
-        sums = sum_samples(table, partial(_summed, quantity), outputs)
+        sums = sum_samples(table, compared(table, partial(_summed, quantity), weights_as), outputs)
         coords = samples.coords.to_dataset().drop_dims(over, errors="ignore").coords
         found = xr.Dataset({k: ([*table.cells, *cores[k]], v) for k, v in sums.items()}, coords)
         weight, row_weight = (found[k].where(found[k] > 0) for k in ("weight", "row_weight"))

@@ -12,10 +12,12 @@ from xfda.chunked import Field, Table, reduce_cells, refuse_expressions, solve_c
 from xfda.inputs.clusters import cluster_fields
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame
+from xfda.inputs.watching import guarded
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.pooling.fitting import COMMON_COVARIANCE, CellFits, PooledModel
 from xfda.numerics.pooling.measuring import MeasuredPool, Measuring
 from xfda.numerics.pooling.variances import pilot_cells
+from xfda.numerics.screening.seen import SEEN
 from xfda.numerics.status import Status
 
 MOST_SHOCKS = 50
@@ -56,7 +58,7 @@ def prepared(frame: Frame, model: PooledModel, *, ranges: bool) -> tuple[Frame, 
         table = table.with_fields(*fields)
         shocks = replace(shocks, n_clusters=(min(table.n_samples, MOST_SHOCKS),))
     frame, model = replace(frame, table=table), replace(model, shocks=shocks)
-    wholes = [_measured(each, model).whole for each in _pools(table, model)] if ranges else []
+    wholes = [_measured(each, model)[0].whole for each in _pools(table, model)] if ranges else []
     spans = [[np.ptp(extent.limits) for extent in whole.extents] for whole in wholes if whole]
     return frame, model.covering(np.array(spans), None) if spans else model
 
@@ -100,9 +102,10 @@ def _pools(table: Table, model: PooledModel) -> list[Table]:
     ]
 
 
-def _measured(table: Table, model: PooledModel) -> MeasuredPool:
-    found = solve_cells(table, Measuring(model.design))
-    return MeasuredPool.of(model.design, found["measured"].ravel().tolist())
+def _measured(table: Table, model: PooledModel) -> tuple[MeasuredPool, Arrays]:
+    """With the arrays that say what was wild in each cell."""
+    found = solve_cells(table, guarded(table, Measuring(model.design), model.design.is_exact))
+    return MeasuredPool.of(model.design, found.pop("measured").ravel().tolist()), found
 
 
 def _with_state(table: Table, arrays: Mapping[str, Array]) -> Table:
@@ -115,8 +118,9 @@ def _with_state(table: Table, arrays: Mapping[str, Array]) -> Table:
 
 
 def _solve_pool(table: Table, model: PooledModel, lazy: bool) -> Arrays:
-    measured = _measured(table, model)
-    table = _with_state(table, {**measured.own, "usable": measured.usable})
+    measured, wild = _measured(table, model)
+    seen = wild[SEEN].reshape(table.n_cells, *wild[SEEN].shape[-2:])
+    table = _with_state(table, {**measured.own, "usable": measured.usable, SEEN: seen})
     training = model.training(model.design.learn(measured.whole)[1] if measured.whole else ())
     fits = CellFits(model, training, None)
 
@@ -132,5 +136,5 @@ def _solve_pool(table: Table, model: PooledModel, lazy: bool) -> Arrays:
         # The covariates were collinear in every cell that was tried.
         fits = fitted(solve_cells(table, fits)["status"].ravel() == Status.OK)
     common = fits.shared.common.total if fits.shared else model.blank()[COMMON_COVARIANCE]
-    arrays = solve_cells(table, fits, lazy=lazy)
+    arrays = solve_cells(table, fits, lazy=lazy) | wild
     return arrays | {COMMON_COVARIANCE: np.expand_dims(common, tuple(range(len(table.cells))))}

@@ -188,7 +188,9 @@ def attributable(
     samples = question.samples(data, extras)
     position = model.model.design.names.index(model.model.design.terms[number].inputs[0])
     over = [dim for dim in samples.table.samples if dim in response.dims]
-    means = question.means(partial(question.reading.attributable, position), samples, over)
+    means = question.means(
+        partial(question.reading.attributable, position), samples, over, "response"
+    )
     found = question.of_means(means)
     # The interval is symmetric in log(1 − fraction), which keeps it below 1.
     spared = 1 - found["estimate"]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from xfda.chunked import Table, single_threaded_blas, solve_cells
+from xfda.chunked import Procedure, Table, single_threaded_blas, solve_cells
 from xfda.inputs.arrays import Named
 from xfda.inputs.declarations import Request
 from xfda.inputs.frame import Formula, Frame, Input
@@ -17,6 +17,7 @@ from xfda.inputs.groups import resolved_with_levels
 from xfda.inputs.maps import grid_of
 from xfda.inputs.new_data import NewData
 from xfda.inputs.variables import LEVELS, Variable
+from xfda.inputs.watching import guarded, warn_of_wild_values
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.engine.design import Design, width
@@ -27,6 +28,7 @@ from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Evaluated, Interval
 from xfda.numerics.records import Use
 from xfda.numerics.screening.samples import GapRule
+from xfda.numerics.screening.seen import SEEN
 from xfda.numerics.terms.grouped import GroupTerm
 from xfda.numerics.terms.protocol import ScalarTerm
 from xfda.results.format import RESERVED_DIMS, Contents, Fit, build_fit, check_names, entries_of
@@ -112,6 +114,7 @@ class Regression(ABC):
         table = replace(frame.table, derived=model.design.n_derived, summed=summed)
         arrays = cls.solved(table, model, lazy=not compute)
         if compute:
+            warn_of_wild_values(table, arrays)
             design = model.design
             fixed = [design.groups.terms[number].formula() for number in design.groups.fixed]
             report(frame, arrays, design.labels, design.culprits[len(design.labels) :], fixed)
@@ -128,7 +131,12 @@ class Regression(ABC):
     @classmethod
     def solved(cls, table: Table, model: Any, *, lazy: bool) -> dict[str, Any]:
         """The arrays of all cells."""
-        return solve_cells(table, model, lazy=lazy, skip_masked=True)
+        return solve_cells(table, cls.guarded(table, model), lazy=lazy, skip_masked=True)
+
+    @classmethod
+    def guarded(cls, table: Table, model: Any) -> Procedure:
+        """The model, kept from wild values."""
+        return guarded(table, model, model.design.is_exact)
 
     @classmethod
     def check_terms(cls, frame: Frame, design: Design) -> None:
@@ -231,6 +239,12 @@ class Regression(ABC):
         function = partial(_predictions, type(self), self.model, interval)
         return self.apply(new, roles, state, function, entries)
 
+    def compare(self, data: NewData) -> None:
+        """Read the data now, only to warn if it is unlike the training data."""
+        if SEEN in self.fit:
+            roles, entries = self.roles(residuals=True), {"zeros": Entry((), "")}
+            self.apply(data, roles, ["status"], _zeros, entries).compute()
+
     def apply(
         self,
         new: NewData,
@@ -238,9 +252,20 @@ class Regression(ABC):
         state: Sequence[str],
         function: Callable[[Block], Arrays],
         entries: Mapping[str, Entry],
+        compare: bool = True,
     ) -> xr.Dataset:
         kept, derived = list(self.kept), self.model.design.n_derived
-        return apply_fit(self.fit, new, roles, state, function, entries, kept=kept, derived=derived)
+        return apply_fit(
+            self.fit,
+            new,
+            roles,
+            state,
+            function,
+            entries,
+            kept=kept,
+            derived=derived,
+            compare=compare,
+        )
 
     def extrapolation(self, new: NewData) -> xr.DataArray:
         raise ValueError(f"A {self.fit.model} fit keeps no support; plafm and plfm fits do.")
@@ -332,6 +357,10 @@ def _kept(formula: Formula) -> dict[str, Variable]:
     """The inputs that a fit holds itself, by the names of its variables."""
     kept = [variable for variable in formula.predictors if variable.weighting == "kept"]
     return {f"xfda_weights_{number}": variable for number, variable in enumerate(kept)}
+
+
+def _zeros(block: Block) -> Arrays:
+    return {"zeros": np.zeros(block.shape)}
 
 
 def _predictions(

@@ -9,6 +9,7 @@ import numpy as np
 from xfda.chunked import Table, solve_cells
 from xfda.inputs.frame import Formula
 from xfda.inputs.own_grids import Visits
+from xfda.inputs.watching import guarded
 from xfda.kernels import Linear
 from xfda.numerics.additive.fitting import AdditiveModel
 from xfda.numerics.additive.sparse import SparseModel, Watched, integrated_terms
@@ -31,7 +32,8 @@ class SparseCurvesError(Exception):
 def solved(table: Table, model: AdditiveModel) -> dict[str, Any]:
     """The arrays of all cells, unless some have sparse curves."""
     watching = not isinstance(model, SparseModel)
-    found = solve_cells(table, Watched(model) if watching else model, skip_masked=True)
+    procedure = guarded(table, Watched(model) if watching else model, model.design.is_exact)
+    found = solve_cells(table, procedure, skip_masked=True)
     failed, terms = found["status"] == Status.TOO_FEW_SAMPLES, integrated_terms(model.design)
     if isinstance(model, SparseModel):
         if failed.all():

@@ -93,6 +93,7 @@ def cross_validate(
         for role in ("weights", "trials")
     )
 
+    model.compare(data)
     within = WithinLevels.of(model, arrays, fold)
     result, complete = xr.Dataset(), xr.DataArray(False)
     for number in range(folds):

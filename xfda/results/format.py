@@ -22,6 +22,7 @@ from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.records import PRIVATE, Schema
 from xfda.numerics.saved import decode, encode
+from xfda.numerics.screening.seen import SEEN
 from xfda.numerics.status import Status
 from xfda.results.cells import opened
 from xfda.results.labels import Along, Entry, labelled, plain
@@ -45,6 +46,9 @@ COMMON = {
     "n_obs": Entry((), "number of samples used"),
     "n_dropped": Entry((), "number of samples dropped for missing values"),
     "status": Entry((), "outcome of the fit"),
+    "n_wild": Entry((), "number of samples dropped for wild values"),
+    "n_wild_values": Entry((), "number of wild values, which were taken as missing"),
+    SEEN: Entry(("xfda_input", "xfda_fact"), "range, moments and wild values of each input"),
 }
 
 

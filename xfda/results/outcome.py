@@ -37,29 +37,16 @@ def report(
                 "Random for that group."
             )
         raise ValueError(_failure(frame, Status(status[first]), arrays, labels, functions, culprit))
-    counts = {
-        name: int(arrays[name][status == Status.OK].sum()) if name in arrays else 0
-        for name in ("n_dropped_curves", "n_wild", "n_wild_values")
-    }
+    n_dropped = int(arrays.get("n_dropped_curves", 0 * status)[status == Status.OK].sum())
     names = ", ".join(
         repr(term.name) for term in frame.formula.variables if term.grid and not term.weighting
     )
     where = ", over all cells," if frame.table.cells else ""
     messages = []
-    if counts["n_dropped_curves"]:
+    if n_dropped:
         messages.append(
-            f"{counts['n_dropped_curves']} sample(s){where} were dropped because a curve of "
+            f"{n_dropped} sample(s){where} were dropped because a curve of "
             f"{names} misses more than max_missing of its domain. Raise max_missing to fill them."
-        )
-    if counts["n_wild"]:
-        messages.append(
-            f"{counts['n_wild']} sample(s){where} were dropped because they have wild values of "
-            f"{names}, far beyond all others. Check the data for errors or undeclared fill values."
-        )
-    if counts["n_wild_values"]:
-        messages.append(
-            f"{counts['n_wild_values']} wild value(s) of {names}{where} lie far beyond all others, "
-            "and were taken as missing. Check the data for errors or undeclared fill values."
         )
     if lost := int((status > Status.TOO_FEW_SAMPLES).sum()):
         messages.append(

@@ -8,7 +8,9 @@ import xarray as xr
 from xfda.chunked import Field, Output, Table, map_samples
 from xfda.inputs.new_data import NewData, NewSamples, new_samples
 from xfda.inputs.variables import Variable
+from xfda.inputs.watching import compared
 from xfda.numerics.blocks import Arrays, Block
+from xfda.numerics.screening.seen import SEEN
 from xfda.results.format import Fit
 from xfda.results.labels import Along, Entry, labelled
 
@@ -23,11 +25,13 @@ def apply_fit(
     *,
     kept: Sequence[str] = (),
     derived: int = 0,
+    compare: bool = True,
 ) -> xr.Dataset:
     """Map `function` over the samples of `new`, lazily if they are lazy.
 
     Each block holds the terms under their `roles`, and the fit's `state` variables for its cells.
     The fit's `kept` variables follow the predictors. `derived` is as in `Table`.
+    With `compare`, the roles are those of the fit, and their values are held against its own.
     The result has the labels of `new`, and its grid too where that has the fit's points.
     """
     samples = new_samples(roles, new, fit.cells)
@@ -41,7 +45,8 @@ def apply_fit(
         return axis, fit.dataset.sizes[axis]
 
     outputs = {name: Output(dict(map(sized, entry.axes))) for name, entry in entries.items()}
-    arrays = map_samples(with_state(fit, samples, state, kept, derived), function, outputs)
+    table = with_state(fit, samples, state, kept, derived)
+    arrays = map_samples(table, compared(table, function) if compare else function, outputs)
 
     def relabelled(axis: str | Along) -> str | Along:
         for (_, term), item in zip(roles, samples.items, strict=True):
@@ -71,7 +76,7 @@ def with_state(
             fit.core_dims(name),
             is_state=name not in kept,
         )
-        for name in (*state, *kept)
+        for name in (*state, *[SEEN] * (SEEN in fit), *kept)
     ]
     fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
     return replace(samples.table, derived=derived).with_fields(*fields)

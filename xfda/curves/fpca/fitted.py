@@ -124,7 +124,7 @@ def inverse_transform(fit: xr.Dataset, scores: xr.DataArray) -> xr.DataArray | x
     }
     roles = [("predictor", Variable(str(column.name))) for column in columns]
     function = partial(rebuild, partial(components_in, suffixes), positions)
-    found = apply_fit(opened, columns, roles, _state(opened), function, entries)
+    found = apply_fit(opened, columns, roles, _state(opened), function, entries, compare=False)
     found = found.rename({key: t.name for key, t in zip(entries, formula.curves, strict=True)})
     return found if len(suffixes) > 1 else found[formula.curves[0].name]
 

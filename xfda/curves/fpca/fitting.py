@@ -15,6 +15,7 @@ from xfda.inputs.curves import PerCurve, curves_with_grids
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame, build_frame
 from xfda.inputs.maps import Period, weighted
+from xfda.inputs.watching import guarded, warn_of_wild_values
 from xfda.numerics.blocks import Arrays
 from xfda.numerics.fpca.fitting import ERRORS, FpcaProcedure
 from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS, N_KNOTS
@@ -127,11 +128,11 @@ def fpca(
     if is_open and table.n_cells > 1:
         # All the eigenfunctions of all cells may be as large as the data, so count them first.
         omitted = ("eigenfunctions", "covariance_root", *ERRORS)
-        count = int(
-            solve_cells(table, replace(procedure, omitted=omitted))["n_needed"].max(initial=1)
-        )
+        counting = guarded(table, replace(procedure, omitted=omitted))
+        count = int(solve_cells(table, counting)["n_needed"].max(initial=1))
         procedure = replace(procedure, count=count)
-    arrays = solve_cells(table, procedure)
+    arrays = solve_cells(table, guarded(table, procedure))
+    warn_of_wild_values(table, arrays)
     _check_outcome(frame, arrays)
     if is_open and table.n_cells == 1:
         count = int(arrays["n_needed"].max(initial=1))

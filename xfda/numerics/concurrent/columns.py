@@ -53,8 +53,7 @@ class Kept:
 class FirstPass(Totals):
     """`pairs` are the joint moments of each point and the one before it, if they were asked for.
 
-    `weight` is that of the samples used, and `lam` any penalties that were given. `n_wild` counts
-    the values that were taken out before the pass.
+    `weight` is that of the samples used, and `lam` any penalties that were given.
     """
 
     moments: Moments
@@ -64,7 +63,6 @@ class FirstPass(Totals):
     n_dropped: Array
     weight: Array
     lam: Kept
-    n_wild: Array
 
     @property
     def unit(self) -> Array:
@@ -88,7 +86,6 @@ def first_pass(pairs: bool, block: Block) -> FirstPass:
         n_dropped=(~used & (block.weights != 0)).sum(-1),
         weight=block.weights.sum(-1, where=used),
         lam=Kept(block.state.get("lam")),
-        n_wild=np.zeros(block.shape[0], int),
     )
 
 

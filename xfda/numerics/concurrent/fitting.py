@@ -22,7 +22,6 @@ from xfda.numerics.concurrent.smoothness import smoothed
 from xfda.numerics.concurrent.sparse.fitting import SparseModel
 from xfda.numerics.concurrent.thin import is_sparse, is_too_sparse, thin_points
 from xfda.numerics.concurrent.turns import Turns
-from xfda.numerics.concurrent.wild import without_wild_values
 from xfda.numerics.engine.design import States, width
 from xfda.numerics.engine.model import Model, Results, without_intercept_error
 from xfda.numerics.inference.bands import N_NEIGHBOURS
@@ -95,13 +94,9 @@ class ConcurrentModel(Model):
             samples, n_uninformative = design.informative(samples, measured, cells)
         samples = Mapped(samples, partial(as_columns, design, states))
 
-        found = first = samples.reduce(partial(first_pass, self.gls))
-        # A given penalty asks for the paper's formula, on the data as it is.
-        if self.rule and (screened := without_wild_values(samples, first.moments, self.ridged)):
-            samples, found = screened, screened.reduce(partial(first_pass, self.gls))
+        found = samples.reduce(partial(first_pass, self.gls))
         count = found.moments.count
         results.arrays["n_obs"][cells], results.arrays["n_dropped"][cells] = count, found.n_dropped
-        found = replace(found, n_wild=(first.moments.count - count).sum(-1))
 
         sparse = is_sparse(count, found.n_used, design.n_fixed) & self.smooth & (not design.groups)
         refused = is_too_sparse(count, found.n_used, design.n_fixed) & ~sparse
@@ -137,7 +132,7 @@ class ConcurrentModel(Model):
         n_uninformative: Array,
     ) -> None:
         """From a fit at each point."""
-        design, count, n_wild, levels = self.design, found.moments.count, found.n_wild, None
+        design, count, levels = self.design, found.moments.count, None
         if design.groups:
             samples, found, levels = absorbing(design.groups, samples, count.shape[1], self.gls)
             samples = levels.with_leverage(samples, self.dependence, found.unit)
@@ -149,7 +144,7 @@ class ConcurrentModel(Model):
         status = np.where(lost.any(0), Status.COLLINEAR, Status.OK)
         status = np.where(fit.valid.any(-1), status, Status.TOO_FEW_SAMPLES)
         results.ended(cells, count, status, (~lost).cumprod(0).sum(0) + design.intercept)
-        record = replace(self._fit(samples, found, fit, states, n_wild), n_obs=count)
+        record = replace(self._fit(samples, found, fit, states), n_obs=count)
         if levels is not None:
             slopes = np.concatenate([record.coef, record.others], axis=1).swapaxes(0, 1)[1:]
             noise = fit.variance * fit.unit[:, None]
@@ -181,7 +176,6 @@ class ConcurrentModel(Model):
         found: FirstPass,
         fit: Pointwise,
         states: States,
-        n_wild: Array,
     ) -> ConcurrentFit:
         n_terms, intercept = len(self.design.labels), int(fit.intercept)
         coupling = self._coupling(samples, fit, found) if self.smooth or self.gls else None
@@ -227,7 +221,6 @@ class ConcurrentModel(Model):
             r2=along_grid(1 - ratio(fit.rss_at(coef), fit.tss, np.nan)),
             n_obs=fit.count,
             n_dropped=found.n_dropped,
-            n_wild_values=n_wild,
             n_clusters=independent,
             df=along_grid(errors.df),
             residual_df=along_grid(fit.df + fit.borrowed_df),

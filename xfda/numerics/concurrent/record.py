@@ -20,7 +20,6 @@ class ConcurrentFit(RegressionFit):
     n_obs: Array = public("number of complete cases", "grid", count=True)
     n_samples: Array = public("number of samples used", count=True, use="summary")
     n_dropped: Array = public("number of samples dropped for missing values", count=True)
-    n_wild_values: Array = public("number of wild values, which were taken as missing", count=True)
     tests: Test = part()
     others: Array | None = private("coefficients of the functions", "other", "point")
     others_debiased: Array | None = private("without the ridge", "other", "point", use="interval")

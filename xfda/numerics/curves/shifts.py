@@ -14,7 +14,6 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
 from xfda.numerics.curves.subsample import Subsample
 from xfda.numerics.curves.warping import Reading, bridged, completed, shifted
-from xfda.numerics.screening.extent import Extent, without_wild
 from xfda.numerics.screening.gaps import has_gaps
 from xfda.numerics.screening.samples import GapRule, measure_curves
 from xfda.numerics.search import vertex
@@ -116,7 +115,7 @@ class Procrustes:
         templates, passes = extent.mean_curve.copy(), np.where(n_curves > 0, MAX_PASSES, 0)
 
         def over_all(cells: Array, before: Array) -> _AlignedSums:
-            statistic = partial(_block_sums, self.search, _limits(extent, cells), before)
+            statistic = partial(_block_sums, self.search, extent.mean_curve[cells], before)
             return SomeCells(samples, cells).reduce(statistic)
 
         if (large := np.flatnonzero(n_curves > 4 * REHEARSAL_CURVES)).size:
@@ -126,7 +125,7 @@ class Procrustes:
 
             def over_few(cells: Array, before: Array) -> _AlignedSums:
                 values = few[np.searchsorted(large, cells)]
-                return _aligned_sums(self.search, _limits(extent, cells), before, values)
+                return _aligned_sums(self.search, extent.mean_curve[cells], before, values)
 
             rehearsals = np.where(n_curves > 4 * REHEARSAL_CURVES, REHEARSAL_PASSES, 0)
             templates = self._refined(templates, rehearsals, over_few)
@@ -174,21 +173,16 @@ class _AlignedSums(Totals):
     n_shifts: Array
 
 
-def _limits(extent: Extent, cells: Array) -> tuple[Array, Array]:
-    return extent.mean_curve[cells], extent.fences[cells]
-
-
 def _block_sums(
-    search: ShiftSearch, limits: tuple[Array, Array], template: Array, block: Block
+    search: ShiftSearch, mean_curve: Array, template: Array, block: Block
 ) -> _AlignedSums:
-    return _aligned_sums(search, limits, template, block.curves[0])
+    return _aligned_sums(search, mean_curve, template, block.curves[0])
 
 
 def _aligned_sums(
-    search: ShiftSearch, limits: tuple[Array, Array], template: Array, curves: Array
+    search: ShiftSearch, mean_curve: Array, template: Array, curves: Array
 ) -> _AlignedSums:
-    mean_curve, fences = limits
-    found = search.align(without_wild(curves, fences), mean_curve, template, hold=False)
+    found = search.align(curves, mean_curve, template, hold=False)
     values, shifts = found["aligned"], found["offset"]
     missing = np.isnan(values)
     values[missing] = 0

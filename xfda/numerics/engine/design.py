@@ -263,13 +263,12 @@ class Design:
         states += [CurveState(each.fences[cells], each.mean_curve[cells]) for each in extents]
         return cells, tuple(states)
 
-    def screen(self, block: Block, states: States) -> Screened:
-        """In training, which is when states have fences, wild curves are not usable."""
+    def screen(self, block: Block, states: States, *, training: bool = False) -> Screened:
+        """In `training`, a response that is a curve comes last."""
         own = [state for state in states if isinstance(state, CurveState)]
-        fences = None if own[0].fences is None else [state.fences for state in own]
-        curves = self._curves(block, training=fences is not None)
+        curves = self._curves(block, training=training)
         means = [state.mean_curve for state in own]
-        return screen(curves, self._rules[: len(curves)], means[: len(curves)], fences)
+        return screen(curves, self._rules[: len(curves)], means[: len(curves)])
 
     def rows(
         self,
@@ -309,6 +308,11 @@ class Design:
             for term, state, each in zip(self.terms, states, descriptions, strict=False)
         ]
         return *described, *states[len(described) :]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a kernel was given in full, which asks for the paper's formula."""
+        return any(rule.trust_all for rule in self._rules)
 
     @property
     def learns(self) -> bool:

@@ -97,7 +97,7 @@ def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Arr
     They are less what the block is `told` of: the "loadings" on any levels, and "known"
     coefficient curves, (cells, [1, covariates], times).
     """
-    screened = surfaces.design.screen(block, states)
+    screened = surfaces.design.screen(block, states, training=True)
     rows = surfaces.design.rows(block, screened, states, spare=surfaces.n_times).values
     rows[..., -surfaces.n_times :] = states[-1].where_seen(screened.curves[-1])
     if (loadings := block.state.get("loadings")) is not None:

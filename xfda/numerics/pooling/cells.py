@@ -14,6 +14,8 @@ from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.solver import Solution, Spectrum
 from xfda.numerics.engine.working import WorkingProblem
 from xfda.numerics.pooling.measuring import cell_states
+from xfda.numerics.screening.guard import tamed
+from xfda.numerics.screening.seen import SEEN, Seen
 from xfda.numerics.status import Status
 
 NOISE_STEPS = 6
@@ -35,7 +37,7 @@ def problems(shared: Training, cells: Cells, flag: str) -> WorkingProblem | None
         return None
     own = {name: values[chosen] for name, values in state.items()}
     training = replace(shared, states=cell_states(shared.states, own))
-    samples = SomeCells(cells, chosen)
+    samples = SomeCells(tamed(cells, Seen(state[SEEN])), chosen)
     step = samples.reduce(training.step)
     return WorkingProblem.of(samples, training, step, ratio(step.weight, step.moments.count, 1.0))
 

@@ -42,7 +42,7 @@ class MeasuredPool:
         Those cells as one; None if there are none.
     own
         What each cell keeps to itself, as (cells, ...) arrays: its number of samples, and what
-        fills its gaps and finds its wild values.
+        fills its gaps.
     """
 
     usable: Array
@@ -53,7 +53,6 @@ class MeasuredPool:
     def of(cls, design: Design, cells: list[Measured]) -> "MeasuredPool":
         own = {"count": np.concatenate([cell.count for cell in cells])}
         for number, extents in enumerate(zip(*(cell.extents for cell in cells), strict=True)):
-            own[f"fences_{number}"] = np.concatenate([each.fences for each in extents])
             own[f"mean_curve_{number}"] = np.concatenate([each.mean_curve for each in extents])
         usable = own["count"] >= design.n_fixed + MIN_DF
         kept = [cells[number] for number in np.flatnonzero(usable).tolist()]
@@ -65,8 +64,7 @@ def cell_states(shared: States, own: Arrays) -> States:
     states: list[Any] = list(select(shared, np.zeros(len(own["count"]), int)))
     curves = [place for place, state in enumerate(states) if isinstance(state, CurveState)]
     for number, place in enumerate(curves):
-        fences, mean_curve = own[f"fences_{number}"], own[f"mean_curve_{number}"]
-        states[place] = replace(states[place], fences=fences, mean_curve=mean_curve)
+        states[place] = replace(states[place], mean_curve=own[f"mean_curve_{number}"])
     return tuple(states)
 
 

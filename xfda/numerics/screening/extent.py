@@ -1,7 +1,7 @@
-"""The first pass over curves: their mean, their range, and values too wild to be data.
+"""The first pass over curves: their mean and their range.
 
 Everything here merges exactly, so it does not depend on chunks, and follows a change of units.
-The most extreme curves are set aside whole until the end, which keeps a wild value out of the sums.
+The most extreme curves are set aside whole until the end, so that they can be clipped in the bulk.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,7 @@ from xfda.numerics.blocks import Array
 from xfda.numerics.moments import Moments
 
 SET_ASIDE = 8
-"""Curves kept at each extreme. Fewer may hold wild values; more would weigh on every merge."""
-
-WILD = 25.0
-"""A value this many ranges beyond the other curves' range is wild. The margin is wide because it
-is meant for codes such as −9999, and not for the long tail of a skewed variable."""
+"""Curves kept at each extreme. More would weigh on every merge."""
 
 BULK_DEVIATIONS = 6.0
 """The bulk ends within this many standard deviations: all but 2 in 10⁹ of Gaussian values."""
@@ -31,18 +27,19 @@ class Extent:
     ----------
     mean_curve
         (cells, points); NaN where no curve has a value.
-    fences
-        Values beyond these are wild.
     limits
-        The range of the values within the fences.
+        The range of the values.
     bulk
         The range without its far tails.
     """
 
     mean_curve: Array
-    fences: Array
     limits: Array
     bulk: Array
+
+    @property
+    def fences(self) -> Array:
+        return self.limits
 
 
 @dataclass(frozen=True)
@@ -70,8 +67,7 @@ class Extremes:
         others = self.others.merge(other.others).merge(kept.others)
         return Extremes(self.n_curves + other.n_curves, kept.extremes, others)
 
-    def extent(self, *, trust_all: bool) -> Extent:
-        """With `trust_all`, no value is wild."""
+    def extent(self) -> Extent:
         extremes = np.pad(self.extremes, ((0, 0), (0, SET_ASIDE), (0, 0)), constant_values=np.nan)
         # The usual range omits 1% of the curves at each end, or as many as were set aside.
         trimmed = np.clip(1 + self.n_curves // 100, 1, SET_ASIDE - 1)[:, None]
@@ -80,8 +76,6 @@ class Extremes:
         usual = np.concatenate([low, high], axis=-1)
         outward = np.where(high > low, high - low, np.inf) * [-1, 1]
         usual = np.nan_to_num(usual)
-        fences = usual + (np.inf if trust_all else WILD) * outward
-        extremes = without_wild(extremes, fences)
 
         moments = self._with(extremes)
         mean_curve = np.where(moments.count > 0, moments.mean[..., 0], np.nan)
@@ -93,16 +87,10 @@ class Extremes:
         bulk = np.clip(
             mean[:, None] + BULK_DEVIATIONS * deviation[:, None] * [-1, 1], *near.T[..., None]
         )
-        return Extent(mean_curve, fences, limits, np.clip(bulk, *limits.T[..., None]))
+        return Extent(mean_curve, limits, np.clip(bulk, *limits.T[..., None]))
 
     def _with(self, extremes: Array) -> Moments:
         return self.others.merge(Moments.pointwise([extremes], None))
-
-
-def without_wild(values: Array, fences: Array) -> Array:
-    """(cells, samples, points) values with NaN for those beyond their cell's fences."""
-    low, high = fences.T[..., None, None]
-    return np.where((values < low) | (values > high), np.nan, values)
 
 
 def _pooled(moments: Moments) -> tuple[Array, Array]:

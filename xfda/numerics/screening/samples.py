@@ -12,14 +12,14 @@ from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.records import public
 from xfda.numerics.saved import saved
-from xfda.numerics.screening.extent import Extent, Extremes, without_wild
+from xfda.numerics.screening.extent import Extent, Extremes
 from xfda.numerics.screening.gaps import fill_gaps, fillable, has_gaps, missing_share
 
 
 @saved("gap_rule")
 @dataclass(frozen=True)
 class GapRule:
-    """How one curve is screened. With `trust_all`, no value is too wild to use."""
+    """How one curve is screened. With `trust_all`, only a known code is a wild value."""
 
     domain: Domain
     max_missing: float
@@ -53,7 +53,6 @@ class Screened:
     curves: list[Array]
     usable: Array
     filled: Array
-    wild: Array
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,6 @@ class Tallies(Totals):
         "number of samples dropped for gaps in their curves", count=True
     )
     n_filled: Array = public("number of samples whose curves were filled", count=True)
-    n_wild: Array = public("number of samples dropped for wild values", count=True)
 
 
 def has_scalars(block: Block) -> Array:
@@ -81,17 +79,13 @@ def screen(
     curves: Sequence[Array | Curves],
     rules: Sequence[GapRule],
     mean_curves: Sequence[Array],
-    fences: Sequence[Array] | None = None,
 ) -> Screened:
-    """Fill the gaps. Given `fences`, as in training, a curve beyond them is not usable."""
+    """Fill the gaps."""
     given = [each if isinstance(each, Curves) else Curves(each) for each in curves]
     usable = np.ones(given[0].values.shape[:2], bool)
-    filled, wild, finite = ~usable, ~usable, []
-    for i, (each, rule, mean) in enumerate(zip(given, rules, mean_curves, strict=True)):
+    filled, finite = ~usable, []
+    for each, rule, mean in zip(given, rules, mean_curves, strict=True):
         values, live = each.values, ~np.isnan(mean)
-        if fences is not None and _crosses(values, fences[i]):
-            values = without_wild(values, fences[i])
-            wild |= (np.isnan(values) != np.isnan(each.values)).any(-1)
         if each.weights is None and not live.all():
             values = np.where(live[:, None], values, np.nan)
         if has_gaps(values):
@@ -103,15 +97,7 @@ def screen(
                 values = np.where((share == 0)[..., None] & np.isnan(values), 0, values)
             values = fill_gaps(values, np.nan_to_num(mean), rule.domain)
         finite.append(values)
-    # Were a wild value real, a filled one beside its response would mislead the fit.
-    return Screened(finite, usable & ~wild, filled, wild)
-
-
-def _crosses(values: Array, fences: Array) -> bool:
-    if not values.size:
-        return False
-    low, high = (f.reduce(values, axis=(1, 2)) for f in (np.fmin, np.fmax))
-    return bool(((low < fences[:, 0]) | (high > fences[:, 1])).any())
+    return Screened(finite, usable, filled)
 
 
 def tally(block: Block, screened: Screened) -> tuple[Array, Tallies]:
@@ -120,9 +106,8 @@ def tally(block: Block, screened: Screened) -> tuple[Array, Tallies]:
     used = candidates & screened.usable
     return np.where(used, block.weights, 0.0), Tallies(
         n_dropped=((block.weights != 0) & ~used).sum(-1),
-        n_dropped_curves=(candidates & ~used & ~screened.wild).sum(-1),
+        n_dropped_curves=(candidates & ~used).sum(-1),
         n_filled=(used & screened.filled).sum(-1),
-        n_wild=(candidates & screened.wild).sum(-1),
     )
 
 
@@ -168,8 +153,7 @@ def measure_curves(
     found = samples.reduce(partial(statistic, None))
     if any((seen & excused).any() for seen, excused in zip(found.seen, found.excused, strict=True)):
         found = samples.reduce(partial(statistic, found.seen))
-    pairs = zip(found.extremes, rules, strict=True)
-    extents = tuple(each.extent(trust_all=rule.trust_all) for each, rule in pairs)
+    extents = tuple(each.extent() for each in found.extremes)
     return Measured(found.count, extents, found.others)
 
 

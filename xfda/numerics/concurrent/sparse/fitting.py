@@ -214,7 +214,6 @@ class SparseModel:
             r2=spread.r2,
             n_obs=count,
             n_dropped=found.n_dropped,
-            n_wild_values=found.n_wild,
             n_clusters=robust.n_clusters,
             df=errors.df,
             residual_df=np.minimum(spread.df, found.n_used[:, None]),

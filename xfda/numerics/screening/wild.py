@@ -1,0 +1,194 @@
+"""The one rule for wild values: those that stand apart from all the rest of an input in a cell.
+
+How far apart depends on what else speaks against a value: least for a well-known code such as −999,
+more for any number that repeats exactly, and most for the values of a few samples. The rule reads
+only the distinct values at each end, which merge exactly, so it does not depend on chunks.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfda.numerics.blocks import Array
+
+_NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999, 99999999]
+_EITHER_SIGN = [*_NINES, 32767, 2**31, *10.0 ** np.arange(10, 30)]
+CODES = np.array([*_EITHER_SIGN, *np.negative([*_EITHER_SIGN, 99, 99.9, 99.99, 32768]), 65535])
+"""What archives write for a missing value. 99 and −9 are too often real."""
+
+KEPT = 32
+"""Distinct values kept at each end."""
+
+REPEATED, FAR = 8.0, 25.0
+"""How many ranges of the rest must lie between it and a repeated value, or any other."""
+
+MOST_REPEATED = 0.25
+"""A number that is no known code is data if it makes up more of the values than this."""
+
+MOST_FAR = 7
+"""So are far values in more samples than this, or in over 1% of them: they are a second mode."""
+
+
+@dataclass(frozen=True)
+class Codes:
+    """An input's codes. A packed one has them rounded to its `scale`, or among its raw numbers."""
+
+    scale: float = 0.0
+    offset: float = 0.0
+
+    def __call__(self, values: Array) -> Array:
+        """Flags the values that are codes, to the precision of float32."""
+        raw = np.array([-9999, -999, 9999] if self.scale else []) * self.scale + self.offset
+        codes = np.sort([*CODES, *raw[np.abs(raw) > abs(self.scale)]])
+        nearest = codes[np.searchsorted((codes[1:] + codes[:-1]) / 2, values)]
+        slack = np.clip(abs(self.scale) / 2, 1.2e-7 * np.abs(nearest), 1e-3 * np.abs(nearest))
+        return np.abs(values - nearest) <= slack
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The outermost distinct values and how often each occurs, both (..., 2, KEPT).
+
+    The low end comes first, and the high end is negated, so that both ascend inwards. NaN pads.
+    """
+
+    values: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, lows: Array, highs: Array) -> "Ends":
+        """From (..., values) candidates for each end."""
+        return cls._of_sorted(np.sort(np.stack([lows, -highs], axis=-2)), None)
+
+    def merge(self, other: "Ends") -> "Ends":
+        values = np.concatenate([self.values, other.values], axis=-1)
+        order = values.argsort()
+        counts = np.take_along_axis(np.concatenate([self.counts, other.counts], -1), order, -1)
+        return self._of_sorted(np.take_along_axis(values, order, -1), counts)
+
+    @classmethod
+    def _of_sorted(cls, values: Array, counts: Array | None) -> "Ends":
+        *outer, _ = values.shape
+        is_new = np.ones(values.shape, bool)
+        np.not_equal(values[..., 1:], values[..., :-1], out=is_new[..., 1:])
+        rank = is_new.cumsum(-1) - 1
+        kept, size = (rank < KEPT) & ~np.isnan(values), int(np.prod(outer)) * KEPT
+        places = (rank + np.arange(0, size, KEPT).reshape(*outer, 1))[kept]
+        distinct = np.full(size, np.nan)
+        distinct[places] = values[kept]
+        totals = np.bincount(places, None if counts is None else counts[kept], size)
+        return cls(distinct.reshape(*outer, KEPT), totals.reshape(*outer, KEPT))
+
+    def openings(self) -> Array:
+        """Flags the values after which comes a step far longer than the next few together.
+
+        Any value that is wild for its distance is flagged, even among a part of the values.
+        """
+        inner = np.fmax.accumulate(self.values, axis=-1)[..., 9:]
+        outer, following = self.values[..., :-9], self.values[..., 1:-8]
+        return (following - outer > REPEATED * (inner - following)) & (inner > following)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """For each end, negated as in `Ends`: the innermost wild value, and where the data stops."""
+
+    wild: Array
+    fences: Array
+
+
+@dataclass(frozen=True)
+class _Rest:
+    """What would be left at each end of one input in one cell."""
+
+    ends: list[Array]
+
+    @property
+    def range(self) -> float:
+        return -self.ends[1][0] - self.ends[0][0]
+
+    @property
+    def caution(self) -> float:
+        """A factor on the margins, as a heavy tail or a few values say little of the next one.
+
+        The range of Gaussian values is about twice what is left without the outermost; that of
+        Cauchy values, some 30 times. The powers come from tests/benchmarks/wild_values.py.
+        """
+        count = len(np.union1d(self.ends[0], -self.ends[1]))
+        inner = -sum(end[min(len(end), count // 2) // 2] for end in self.ends)
+        heaviness = self.range / inner / 2 if inner > 0 else 1.0
+        return max(heaviness, 1) ** 4 * max(16 / count, 1) ** 3
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The rule for one input.
+
+    Attributes
+    ----------
+    copies
+        How often a cell holds each value, as through lags or broadcasting.
+    may_be_constant
+        Whether 999 throughout could be meant, as of weights.
+    only_codes
+        Whether all other values are trusted.
+    """
+
+    codes: Codes = Codes()
+    copies: float = 1.0
+    may_be_constant: bool = False
+    only_codes: bool = False
+
+    def by_value(self, ends: Ends, n_values: int) -> Verdict | None:
+        """Codes and repeated numbers, from one cell's `Ends` of all its values."""
+
+        def is_wild(side: int, depth: int, rest: _Rest) -> bool:
+            values, count = ends.values[side, :depth], ends.counts[side, depth - 1] / self.copies
+            inside = rest.ends[side]
+            gap, is_code = inside[0] - values[-1], coded[side, :depth]
+            # Values that lie close together out there are a second mode.
+            if (np.diff(values) < gap / 20)[~(is_code[1:] & is_code[:-1])].any():
+                return False
+            # Data that was capped at 999 runs up to it, the more closely the more was capped.
+            if is_code[-1] and gap > (1 if count >= 5 else 2) * np.ptp(inside[:16]):
+                return True
+            if self.only_codes or values[-1] == 0 or not rest.range:
+                return False
+            if count * self.copies > MOST_REPEATED * n_values or (count < 3 and self.copies == 1):
+                return False
+            margin = REPEATED * rest.caution**0.5 if count >= 3 else FAR * rest.caution
+            return gap > margin * rest.range
+
+        coded = self.codes(ends.values * [[1], [-1]])
+        if (coded | np.isnan(ends.values)).all() and not self.may_be_constant:
+            return Verdict(np.array([-ends.values[1, 0], np.nan]), np.full(2, np.nan))
+        return _innermost(ends, coded[:, :-9] | ends.openings(), is_wild)
+
+    def by_sample(self, ends: Ends, n_samples: int) -> Verdict | None:
+        """Far values, from one cell's `Ends` of each sample's lowest and highest."""
+
+        def is_wild(side: int, depth: int, rest: _Rest) -> bool:
+            few = ends.counts[side, :depth].sum() <= min(1 + n_samples // 100, MOST_FAR)
+            gap = rest.ends[side][0] - ends.values[side, depth - 1]
+            return few and rest.range > 0 and gap > FAR * rest.caution * rest.range
+
+        return None if self.only_codes else _innermost(ends, ends.openings(), is_wild)
+
+
+def _innermost(
+    ends: Ends, candidates: Array, is_wild: Callable[[int, int, _Rest], bool]
+) -> Verdict | None:
+    """The ends are judged together, since wild values at one would hide those at the other."""
+    depths = itertools.product(*([0, *np.flatnonzero(each) + 1] for each in candidates))
+    for pair in sorted(depths, key=sum, reverse=True)[:-1]:
+        wild = np.array(
+            [ends.values[i, depth - 1] if depth else np.nan for i, depth in enumerate(pair)]
+        )
+        left = [ends.values[i, depth:] for i, depth in enumerate(pair)]
+        rest = _Rest([v[~np.isnan(v) & ~(-v <= wild[1 - i])] for i, v in enumerate(left)])
+        if all(map(len, rest.ends)) and all(is_wild(i, d, rest) for i, d in enumerate(pair) if d):
+            edges = np.array([end[0] for end in rest.ends])
+            return Verdict(wild, np.where(pair, edges - rest.range, np.nan))
+    return None
