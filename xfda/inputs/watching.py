@@ -144,7 +144,7 @@ def _is_trend(field: Field) -> bool:
     variable = field.variable
     if field.role != "predictor" or field.core_dims or variable.ndim != 1 or variable.chunks:
         return False
-    steps = np.diff(variable[:100_000].values.astype(float))
+    steps = np.diff(variable[:10_000].values.astype(float))
     rises = steps[steps > 0]
     return len(rises) > 1 and 2 * (np.abs(rises / np.median(rises) - 1) < 0.1).sum() > max(
         len(rises), 4 * (steps < 0).sum()

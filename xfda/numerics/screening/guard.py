@@ -60,7 +60,7 @@ class Guarded:
 
 def tamed(samples: Samples, seen: Seen, pointwise: bool = False) -> Samples:
     """With NaN for what was found wild in each cell."""
-    if np.isnan([seen.codes, seen.fences]).all():
+    if not seen.wild_inputs.size:
         return samples
     return Mapped(samples, partial(_without_wild, seen, pointwise))
 
@@ -70,9 +70,11 @@ def _without_wild(seen: Seen, pointwise: bool, block: Block) -> Block:
 
 
 def _screened(seen: Seen, pointwise: bool, block: Block) -> tuple[Block, "_Counts"]:
+    if not seen.wild_inputs.size:
+        return block, _Counts(*np.zeros((3, block.shape[0]), int))
     dropped, gaps, n_values = *np.zeros((2, *block.shape), bool), np.zeros(block.shape, int)
     wanted, keys = block.weights != 0, [*ROLES, *range(len(block.predictors))]
-    for row in np.flatnonzero(~np.isnan([seen.codes, seen.fences]).all((0, 1, 3))):
+    for row in seen.wild_inputs:
         values, own = read(block, keys[row]), seen.of(keys[row])
         coded, far = (_beyond(values, bounds) for bounds in (own.codes, own.fences))
         if pointwise:
@@ -130,8 +132,6 @@ class _Watched:
         return found.outcome.value
 
     def kept(self, function: Callable[[Block], Block], values_each: int) -> Samples | None:
-        if self.glance is None:
-            self.reduce(_nothing)
         tame = self.tame
         return None if (kept := prepared(tame, function, values_each)) is tame else kept
 

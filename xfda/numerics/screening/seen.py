@@ -1,6 +1,7 @@
 """What a fit remembers of the values of its inputs."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,11 @@ class Seen:
     @classmethod
     def nothing(cls, *shape: int) -> "Seen":
         return cls(np.full((*shape, cls.SIZE), np.nan))
+
+    @cached_property
+    def wild_inputs(self) -> Array:
+        """Of (cells, inputs, facts), the inputs that have a wild value in some cell."""
+        return np.flatnonzero(~np.isnan([self.codes, self.fences]).all((0, 1, 3)))
 
     def of(self, key: Key) -> "Seen":
         return Seen(self.facts[..., row_of(key), :])

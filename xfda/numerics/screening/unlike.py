@@ -5,7 +5,7 @@ import numpy as np
 from xfda.numerics.blocks import Array
 from xfda.numerics.screening.guard import Spread
 from xfda.numerics.screening.seen import Seen, probes
-from xfda.numerics.screening.wild import Codes
+from xfda.numerics.screening.wild import NEAR, Codes
 
 KELVIN = 273.15
 
@@ -27,7 +27,7 @@ def coded(values: Array, seen: Seen, codes: Codes) -> Array:
     """
     low, high, first, last = (*seen.limits.T[..., None, None], *seen.codes.T[..., None, None])
     is_trend = np.isnan(seen.moments[:, 1, None, None]) & (values > 0) & (values < 1e10)
-    margin = np.where(values < 0, 0.1, 1) * (high - low)
+    margin = np.maximum(np.where(values < 0, 0.1, 1) * (high - low), NEAR * np.abs(values))
     found = ((values < low - margin) | (values > high + margin)) & ~is_trend
     found[found] = codes(values[found])
     return found | (values == first) | (values == last)

@@ -24,6 +24,9 @@ KEPT = 32
 REPEATED, FAR = 8.0, 25.0
 """How many ranges of the rest must lie between it and a repeated value, or any other."""
 
+NEAR = 0.05
+"""A code is data if it is within this share of itself of other data."""
+
 MOST_REPEATED = 0.25
 """A number that is no known code is data if it makes up more of the values than this."""
 
@@ -151,8 +154,7 @@ class Rule:
             # Values that lie close together out there are a second mode.
             if (np.diff(values) < gap / 20)[~(is_code[1:] & is_code[:-1])].any():
                 return False
-            # Data that was capped at 999 runs up to it, the more closely the more was capped.
-            if is_code[-1] and gap > (1 if count >= 5 else 2) * np.ptp(inside[:16]):
+            if is_code[-1] and gap > _code_margin(values[-1], count, inside, rest.range):
                 return True
             if self.only_codes or values[-1] == 0 or not rest.range:
                 return False
@@ -175,6 +177,16 @@ class Rule:
             return few and rest.range > 0 and gap > FAR * rest.caution * rest.range
 
         return None if self.only_codes else _innermost(ends, ends.openings(), is_wild)
+
+
+def _code_margin(code: float, count: float, inside: Array, span: float) -> float:
+    """The gap that sets a code apart from the values `inside` it, whose whole range is `span`.
+
+    Data that was capped at 999 runs up to it, the more closely the more was capped. And 999 hPa is
+    a pressure, however far from the next.
+    """
+    tail, size = np.ptp(inside[:16]), abs(code)
+    return max(tail if count >= 5 else max(2 * tail, min(size / 2, 3 * span)), NEAR * size)
 
 
 def _innermost(
