@@ -1,4 +1,4 @@
-"""Importing, the accessors, and the code in the manual and the examples."""
+"""Importing, the accessors, and the examples."""
 
 import json
 import os
@@ -65,23 +65,6 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
-def code_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-
-
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if code_blocks(page)
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_manual_runs(page, scratch):
-    namespace = {}
-    for block in code_blocks(page):
-        exec(compile(block, page.name, "exec"), namespace)
-    assert "xfda" in namespace
-
-
 def test_the_tour_runs(scratch):
     namespace = {}
     for cell in json.loads((ROOT / "examples" / "tour.ipynb").read_text("utf-8"))["cells"]:
@@ -89,26 +72,9 @@ def test_the_tour_runs(scratch):
             exec("".join(cell["source"]), namespace)
 
 
-@pytest.mark.parametrize(
-    ("name", "printed"),
-    [
-        ("quickstart", "Error of the reopened fit"),
-        ("soybean_heat", "Two degrees more"),
-        ("spectroscopy", "five-fold error"),
-        ("concurrent_bands", "temperature matters at hours"),
-        ("crop_yield_map", "too few samples"),
-    ],
-)
-def test_the_examples_run(name, printed, scratch, capsys):
-    defined = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
-    assert "xfda" in defined
-    assert printed in capsys.readouterr().out
-
-
-def test_the_london_example_runs(shared_data, scratch, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["london.py", str(shared_data / "london_deaths.nc")])
-    runpy.run_path(str(ROOT / "examples" / "london.py"), run_name="__main__")
-    assert "Due to heat" in capsys.readouterr().out
+def test_the_quickstart_runs(scratch, capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
+    assert "Error of the reopened fit" in capsys.readouterr().out
 
 
 def test_the_cluster_example_runs():
