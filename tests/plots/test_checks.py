@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from tests import factories
 from xfda.numerics.inference.residual_checks import autocorrelation
+from xfda.terms import Fixed
 
 
 def points(ax):
@@ -37,6 +38,14 @@ def test_the_range_of_chance_allows_for_shocks_that_series_share():
         rejected.append(np.array([abs(each.correlation) > 1.96 * each.error for each in found]))
     assert 0.03 < rejected[0].mean() < 0.07
     assert rejected[1][:, 0].mean() > 0.95
+
+
+def test_an_effect_for_each_date_leaves_no_correlation_to_draw(data):
+    data = data.assign_coords(year=data.sample % 12 + 2000)
+    ax = data.fda.plfm("y", "x", covariates=Fixed("year")).fda.plot.autocorrelation(data).axes[0]
+    assert np.isnan(points(ax)[1]).all()
+    assert "same at every date" in " ".join(ax.get_title().split())
+    ax.figure.canvas.draw()
 
 
 def test_calibration(data):

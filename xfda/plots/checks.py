@@ -159,6 +159,8 @@ def autocorrelation_panel(found: xr.Dataset, dates: xr.DataArray) -> Panel:
         return Key()
 
     note = f"grey: {100 * _BANDS.confidence:g}% range if uncorrelated"
+    if np.isnan(result.correlation).all():
+        note = "none: the mean residual is the same at every date"
     return Panel(draw, "autocorrelation", caption(note, how_many(len(series), total, "series")))
 
 

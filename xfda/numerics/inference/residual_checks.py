@@ -7,6 +7,10 @@ import numpy as np
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 
+ABSORBED = 1e-5
+"""An effect for each time leaves means this small beside the residuals, and they are only the
+solver's error. Their correlation is NaN."""
+
 
 @dataclass(frozen=True)
 class Autocorrelation:
@@ -39,6 +43,8 @@ def autocorrelation(residuals: Array, times: Array) -> Autocorrelation:
     seen = counts > 0
     values = ratio(sums, counts)
     values = seen * (values - values.sum() / max(seen.sum(), 1))
+    if np.linalg.norm(values) < ABSORBED * np.linalg.norm(np.nan_to_num(residuals)):
+        values[:] = 0
 
     # As many lags as R's acf shows.
     lags = np.arange(1, min(int(10 * np.log10(len(places))), len(places) // 2) + 1)
