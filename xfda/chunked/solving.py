@@ -26,6 +26,7 @@ from xfda.chunked.table import (
 )
 from xfda.chunked.threads import n_threads, run_threaded, task_values
 from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
+from xfda.numerics.padding import shortened, widened
 
 LARGE_CELLS_AT_ONCE = 16
 KEPT_VALUES = 2**25
@@ -58,6 +59,7 @@ def solve_cells(
             f"values (the limit is {LAZY_CELL_VALUES:,}). Use compute=True, which streams the data."
         )
     progress = Progress()
+    procedure = procedure if lazy else _Shortened(procedure)
     task = partial(_solve_piece, procedure, skip_masked)
     found: Iterable[Arrays]
     with single_threaded_blas():
@@ -94,6 +96,19 @@ def reduce_cells(table: Table, statistic: Callable[[Cells], Statistic | None]) -
         from xfda.chunked import graphs
 
         return graphs.merge_all(_over_tiles(table, task)[0], progress).value
+
+
+@dataclass(frozen=True)
+class _Shortened:
+    """Lazy results keep their padding, as their shapes must be known beforehand."""
+
+    procedure: Procedure
+
+    def blank(self) -> Arrays:
+        return shortened(self.procedure.blank())
+
+    def __call__(self, samples: Samples) -> Arrays:
+        return shortened(self.procedure(samples))
 
 
 @dataclass(frozen=True)
@@ -155,13 +170,21 @@ def _large_cell_regions(table: Table) -> list[Region]:
 def _assemble(table: Table, parts: Iterable[tuple[Region, Arrays]]) -> Arrays:
     results: Arrays = {}
     for region, part in parts:
-        for name, values in part.items():
-            if name not in results:
-                shape = (*table.cells.values(), *values.shape[len(region) :])
-                results[name] = np.empty(shape, values.dtype)
-            place: Any = (*region.values(), ...)
-            results[name][place] = values
+        _store(results, tuple(table.cells.values()), tuple(region.values()), part)
     return results
+
+
+def _store(results: Arrays, cells: tuple[int, ...], place: tuple[Any, ...], part: Arrays) -> None:
+    """Put a part among the results of all `cells`, padding whichever is the shorter."""
+    for name, values in part.items():
+        core = values.shape[len(cells) :]
+        if name not in results:
+            results[name] = np.empty(cells + core, values.dtype)
+        if core and core[-1] > results[name].shape[-1]:
+            results[name] = widened(results[name], core[-1])
+        elif core and core[-1] < results[name].shape[-1]:
+            values = widened(values, results[name].shape[-1])
+        results[name][(*place, ...)] = values
 
 
 def _shaped(results: Arrays, cell_shape: tuple[int, ...]) -> Arrays:
@@ -215,19 +238,13 @@ def _solve_piece(procedure: Procedure, skip_masked: bool, piece: Piece) -> Array
     masked = piece.masked() if skip_masked else np.zeros(piece.n_cells, bool)
     live = np.flatnonzero(~masked)
     results: Arrays = {}
-
-    def store(cells: slice | Array, found: Arrays) -> None:
-        for name, values in found.items():
-            if name not in results:
-                results[name] = np.empty((piece.n_cells, *values.shape[1:]), values.dtype)
-            results[name][cells] = values
-
+    store = partial(_store, results, (piece.n_cells,))
     if masked.any():
-        store(masked, {name: values[None] for name, values in procedure.blank().items()})
+        store((masked,), {name: values[None] for name, values in procedure.blank().items()})
     if not masked.all():
         for run in _batches(piece, len(live)):
             cells = live[run] if masked.any() else run
-            store(cells, procedure(_Batch(piece, cells)))
+            store((cells,), procedure(_Batch(piece, cells)))
     return _shaped(results, piece.cell_shape)
 
 

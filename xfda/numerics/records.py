@@ -31,21 +31,23 @@ class Slot:
     axes: tuple[str, ...]
     use: Use
     is_public: bool
-    is_count: bool = False
     units: str | None = None
     shape: tuple[int, ...] = ()
+    dtype: type = float
 
 
 def public(
     long_name: str, *axes: str, use: Use = "report", count: bool = False, units: str | None = None
 ) -> Any:
     """A field that users read, under its own name. `units` may be "response"."""
-    return field(metadata={"slot": Slot(long_name, axes, use, True, count, units)})
+    dtype = int if count else float
+    return field(metadata={"slot": Slot(long_name, axes, use, True, units, (), dtype)})
 
 
-def private(long_name: str, *axes: str, use: Use = "predict") -> Any:
-    """A field that only xfda reads."""
-    return field(metadata={"slot": Slot(long_name, axes, use, False)})
+def private(long_name: str, *axes: str, use: Use = "predict", single: bool = False) -> Any:
+    """A field that only xfda reads, perhaps in `single` precision."""
+    dtype = np.float32 if single else float
+    return field(metadata={"slot": Slot(long_name, axes, use, False, dtype=dtype)})
 
 
 def part() -> Any:
@@ -94,7 +96,7 @@ class Schema:
     def blank(self) -> Arrays:
         """One cell without data: NaN, and counts of zero."""
         return {
-            name: np.full(slot.shape, 0 if slot.is_count else np.nan)
+            name: np.full(slot.shape, 0 if slot.dtype is int else np.nan, slot.dtype)
             for name, slot in self.slots.items()
         }
 

@@ -15,6 +15,7 @@ from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.packing import PackedCovariance
 
 Spec = dict[str, Any]
 
@@ -160,6 +161,11 @@ def _additive(fit: _Upgrade) -> None:
 
     fit.declare(curve)
     fit.put("xfda_residual_df", fit.values("xfda_df"))
+    names = ("vectors", "values", "prior_weights", "loadings")
+    cells, old = fit.dataset["status"], [fit.values(f"xfda_{name}") for name in names]
+    plain = Covariance(*(each.reshape(cells.size, *each.shape[cells.ndim :]) for each in old))
+    for name, values in vars(PackedCovariance.of_all(plain)).items():
+        fit.put(f"xfda_{name}", values.reshape(cells.shape + values.shape[1:]))
     del options["kernels"], options["value_bases"]
 
 

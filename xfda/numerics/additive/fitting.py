@@ -20,7 +20,7 @@ from xfda.numerics.engine.priors import PointPrior
 from xfda.numerics.engine.solver import TRIAL_PENALTIES
 from xfda.numerics.engine.tuning import Candidates, Tuning
 from xfda.numerics.families.protocol import Family, Observed
-from xfda.numerics.inference.covariance import Covariance
+from xfda.numerics.inference.packing import PackedCovariance
 from xfda.numerics.moments import CENTRING_ERROR
 from xfda.numerics.records import Schema, private, public
 from xfda.numerics.screening.samples import Measured, Tallies
@@ -56,10 +56,9 @@ class AdditiveModel(Model):
     @cached_property
     def schema(self) -> Schema:
         design, columns = self.design, 1 + self.design.n_columns
-        covariance = Covariance.schema(
-            "",
+        covariance = PackedCovariance.schema_for(
+            self._rank,
             column=columns,
-            rank=self._rank,
             candidate=design.prior.n_candidates,
             fixed=1 + design.n_covariates,
             feature=design.prior.size,
@@ -114,7 +113,10 @@ class AdditiveModel(Model):
         found = estimate(samples, training, self._tuning())
         problem = found.solution.spectrum.problem
         results.ended(cells, found.count, *outcome(design, problem, found.status))
-        return results.filled(cells, self._fit(samples, found, n_uninformative))
+        fit = self._fit(samples, found, n_uninformative)
+        noise = found.dispersion * found.design_effect
+        packed = PackedCovariance.of_needed(fit.covariance, noise, found.plausible.spectrum.problem)
+        return results.filled(cells, replace(fit, covariance=packed.with_rank(self._rank)))
 
     def covering(self, ranges: Array, measured: Measured | None) -> "AdditiveModel":
         """With bases for the (..., curves) ranges that `ValueRanges` found."""
@@ -207,7 +209,7 @@ class AdditiveModel(Model):
             df=errors.df,
             residual_df=found.df_residual,
             coefficients=training.coefficients,
-            covariance=errors.covariance.with_rank(self._rank),
+            covariance=errors.covariance,
             states=states,
             groups=effects_of(design, found, n_uninformative) if design.groups else None,
         )

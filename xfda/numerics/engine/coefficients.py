@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xfda.numerics.arrays import diagonal
+from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.solver import Problem, Solution
 
@@ -62,6 +62,7 @@ class Whitening:
 
     basis: Array
     shrinkage: Array
+    n_fixed: int
 
     @classmethod
     def of(cls, solution: Solution) -> "Whitening":
@@ -73,17 +74,27 @@ class Whitening:
         fixed = on_raw_columns(spectrum.problem, spectrum.problem.whitener)
         fixed = np.pad(fixed, ((0, 0), (0, penalised.shape[1] - fixed.shape[1]), (0, 0)))
         shrinkage = np.pad(solution.shrinkage[:, :count], ((0, 0), (fixed.shape[2], 0)))
-        return cls(np.concatenate([fixed, penalised], axis=2), shrinkage)
+        return cls(np.concatenate([fixed, penalised], axis=2), shrinkage, fixed.shape[2])
 
     def excess_over_prior(self, meat: Array, dispersion: Array) -> tuple[Array, Array]:
         """(W, c) such that the coefficients' covariance is their prior's plus W diag(c) W′.
 
         In these coordinates the covariance is the sandwich's meat plus σ²·shrinkage, the expected
         square of the smoothing bias; the prior's is σ²/shrinkage.
+
+        The first `n_fixed` vectors carry all that is correlated with the fixed columns. For the
+        others, W W′ is the prior's covariance over σ² in the directions that the data sees.
         """
-        penalised = self.shrinkage > 0
+        penalised, q = self.shrinkage > 0, self.n_fixed
         root = np.sqrt(np.where(penalised, self.shrinkage, 1))
         excess = meat * root[:, :, None] * root[:, None]
         diagonal(excess)[...] += dispersion[:, None] * (self.shrinkage**2 - penalised)
-        values, vectors = np.linalg.eigh(excess)
-        return (self.basis / root[:, None]) @ vectors, values
+        # A cell with fewer directions than others of its batch has zeros for the rest.
+        diagonal(excess)[...] *= self.basis.any(1)
+        first, turn = np.linalg.eigh(excess[:, :q, :q])
+        first = first * (first > 1e-14 * first[:, -1:])
+        fixed = ratio(excess[..., :q] @ turn, first[:, None])
+        explained = (fixed[:, q:] * first[:, None]) @ fixed[:, q:].mT
+        values, vectors = np.linalg.eigh(excess[:, q:, q:] - explained)
+        basis = self.basis / root[:, None]
+        return np.dstack([basis @ fixed, basis[..., q:] @ vectors]), np.hstack([first, values])

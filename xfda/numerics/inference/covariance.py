@@ -1,7 +1,6 @@
 """The one form in which a fit keeps the covariance of its coefficients."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,7 +26,8 @@ class Covariance:
 
     @staticmethod
     def schema(scope: str, **sizes: int) -> Schema:
-        omitted = () if "candidate" in sizes else ("prior_weights", "loadings")
+        """For one without a prior. One with a prior is stored as a `PackedCovariance`."""
+        omitted = ("prior_weights", "loadings")
         return Schema(Covariance, {"rank": sizes["column"], **sizes}, omitted=omitted, scope=scope)
 
     @classmethod
@@ -49,14 +49,6 @@ class Covariance:
                 left -= vectors[..., j, None] * left[..., None, j, :]
         return cls(vectors if basis is None else transformed(basis, vectors), values, None, None)
 
-    def with_rank(self, rank: int) -> Self:
-        """Padded with zeros."""
-        spare = [(0, rank - self.values.shape[-1])]
-        vectors, values = (
-            np.pad(a, [(0, 0)] * (a.ndim - 1) + spare) for a in (self.vectors, self.values)
-        )
-        return replace(self, vectors=vectors, values=values)
-
     def root(self) -> Array:
         """R with R R′ the covariance. This and the next two are for one without a prior."""
         return self.vectors * np.sqrt(np.maximum(self.values, 0))[..., None, :]
@@ -70,7 +62,7 @@ class Covariance:
 
     def between(self, rows: Array, prior: Prior | None = None) -> Array:
         """The (..., n, n) covariance of (..., n, columns) rows times the coefficients."""
-        vectors, values = self._unpadded()
+        vectors, values = self._directions
         scores = rows @ vectors
         total = (scores * values[..., None, :]) @ scores.mT
         if prior is None:
@@ -80,14 +72,13 @@ class Covariance:
 
     def of(self, rows: Array, prior: Prior | None = None) -> Array:
         """The diagonal of `between`."""
-        vectors, values = self._unpadded()
+        vectors, values = self._directions
         total = transformed(transformed(rows, vectors) ** 2, values[..., None])[..., 0]
         return np.maximum(total + (np.vecdot(*self._under(prior, rows)) if prior else 0), 0)
 
-    def _unpadded(self) -> tuple[Array, Array]:
-        used = np.flatnonzero(self.values.any(tuple(range(self.values.ndim - 1))))
-        rank = used.max(initial=0) + 1
-        return self.vectors[..., :rank], self.values[..., :rank]
+    @property
+    def _directions(self) -> tuple[Array, Array]:
+        return self.vectors, self.values
 
     def _under(self, prior: Prior, rows: Array) -> tuple[Array, Array]:
         assert self.loadings is not None and self.prior_weights is not None  # noqa: PT018

@@ -18,6 +18,7 @@ from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.priors import Prior
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
+from xfda.numerics.inference.packing import PackedCovariance
 from xfda.numerics.pooling.cells import Departures, Pool, Variances, problems
 from xfda.numerics.pooling.common import Common, Stacked, fit_common
 from xfda.numerics.pooling.variances import Pilot
@@ -29,7 +30,7 @@ COMMON_COVARIANCE = PRIVATE + "common"
 
 
 @dataclass(frozen=True)
-class PooledCovariance(Covariance):
+class PooledCovariance(PackedCovariance):
     """The common effect's covariance acts as the prior's does, so the rest still has low rank."""
 
     common: Array = private(
@@ -60,7 +61,7 @@ class PooledModel(AdditiveModel):
         plain = super().schema
         own = plain.parts["covariance"]
         assert isinstance(own, Schema)
-        sizes = {**own.sizes, "rank": 2 * self._rank, "feature_2": own.sizes["feature"]}
+        sizes = {**own.sizes, "rank": 2 * own.sizes["rank"], "feature_2": own.sizes["feature"]}
         parts = {**plain.parts, "covariance": replace(own, record=PooledCovariance, sizes=sizes)}
         return replace(plain, record=PooledFit, parts=parts)
 
@@ -104,7 +105,7 @@ class PooledModel(AdditiveModel):
             "tests": tests_of(found, functions, reported, coef_cov, coef_df, robust=robust),
             "term_edf": edf_of(found, borrowed),
             "sigma": np.sqrt(noise),
-            "covariance": covariance,
+            "covariance": covariance.with_rank(2 * self._rank),
             "coef_cov": (coef_cov + coef_cov.mT) / 2,
             "coef_se": np.sqrt(np.maximum(diagonal(coef_cov), 0)),
             "coef_df": coef_df,
@@ -182,15 +183,14 @@ def _with_common(own: Covariance, cells: Departures, common: Common) -> PooledCo
     In a direction where the cell's own data has the share g, it keeps 1 − g of that error. A shock
     that the cells share is in its own data too. Of that variance it has all, and `own` has g².
 
-    With W the `own` vectors, W W′ is D in the directions that the data sees. So either part, C,
-    becomes (I − W K′) C (I − K W′) for some K, which is C + W N′ + N W′ for some N.
+    With W the `own` vectors past the fixed ones, W W′ is D in the directions that the data sees. So
+    either part, C, becomes (I − W K′) C (I − K W′) for some K, which is C + W N′ + N W′ for some N.
     """
     problem, shrinkage, features = cells.spectrum.problem, cells.shrinkage, cells.rotated[..., :-1]
-    # Those that pad the covariance are left until the end.
-    rank = np.flatnonzero(own.vectors.any((0, 1))).max(initial=0) + 1
-    vectors, share = own.vectors[..., :rank], 1 - shrinkage
+    vectors, share = own.vectors, 1 - shrinkage
     seen = features @ vectors[:, -features.shape[2] :]
-    other = vectors * own.values[:, None, :rank] / 2
+    seen[..., : problem.whitener.shape[2]] = 0
+    other = vectors * own.values[:, None] / 2
     for part, gain in (
         (common.covariance, shrinkage),
         (common.shocks, shrinkage * share / (1 + np.sqrt(1 - share**2))),
@@ -202,6 +202,7 @@ def _with_common(own: Covariance, cells: Departures, common: Common) -> PooledCo
     # W N′ + N W′ as a difference of squares, with both at one scale.
     other /= cells.noise[:, None, None]
     pairs = np.stack([vectors + other, vectors - other], axis=-1).reshape(*vectors.shape[:2], -1)
-    values = np.outer(cells.noise / 2, np.tile([1, -1], rank))
-    found = PooledCovariance(pairs, values, own.prior_weights, own.loadings, common.total[None])
-    return found.with_rank(2 * own.values.shape[1])
+    values = np.outer(cells.noise / 2, np.tile([1, -1], vectors.shape[2]))
+    values *= np.repeat(vectors.any(1), 2, axis=1)
+    packed = PackedCovariance.of_all(replace(own, vectors=pairs, values=values))
+    return PooledCovariance(**vars(packed), common=common.total[None])
