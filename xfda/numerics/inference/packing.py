@@ -17,8 +17,8 @@ from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.padding import widened
 from xfda.numerics.records import Schema, private
 
-TOLERANCE = 0.015
-"""The most that leaving directions out changes any variance by: 0.75% of a standard error."""
+TOLERANCE = 0.019
+"""The most that leaving directions out changes any variance by: under 1% of a standard error."""
 
 ALWAYS_KEPT = 24
 """So many directions are kept, however little they matter."""
