@@ -31,7 +31,7 @@ def summary(fit: xr.Dataset) -> Summary:
     opened = Fit(fit)
     if opened.model == "fpca":
         return summary_of(opened)
-    return _summary_by_parts(fit) if opened.is_mixed else summarise(regression_of(fit))
+    return _summary_by_parts(fit) if opened.is_mixed else summarise(regression_of(opened))
 
 
 def _summary_by_parts(fit: xr.Dataset) -> Summary:
@@ -55,7 +55,7 @@ def describe(data: xr.DataArray | xr.Dataset) -> str:
         return _lines("a Dataset, whose methods take variable names", variables, methods)
     try:
         fit = Fit(data)
-        methods = _ON_FPCA if fit.model == "fpca" else _methods_of(regression_of(data))
+        methods = _ON_FPCA if fit.model == "fpca" else _methods_of(regression_of(fit))
     except ValueError as error:
         return _lines("a fit that cannot be used", [str(error)], {})
     facts = [f"of {', '.join(term.name for term in fit.formula.variables)}"]

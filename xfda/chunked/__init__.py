@@ -9,7 +9,7 @@ from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.mapping import Output, map_pairs, map_samples
 from xfda.chunked.solving import Procedure, reduce_cells, solve_cells
 from xfda.chunked.summing import sum_samples
-from xfda.chunked.table import Field, Table
+from xfda.chunked.table import Field, Table, is_chunked
 
 __all__ = [
     "Field",
@@ -17,6 +17,7 @@ __all__ = [
     "Procedure",
     "Table",
     "apply_to_chunks",
+    "is_chunked",
     "map_pairs",
     "map_samples",
     "reduce_cells",

@@ -95,7 +95,7 @@ class Table:
 
     @cached_property
     def is_lazy(self) -> bool:
-        return any(field.variable.chunks is not None for field in self.fields)
+        return any(is_chunked(field.variable) for field in self.fields)
 
     @cached_property
     def width(self) -> int:
@@ -140,6 +140,11 @@ def _held(variable: xr.Variable) -> Array | None:
     """The array, if it is in memory. The public `data` would read a file whole."""
     data = getattr(variable, "_data", None)
     return data if type(data) is np.ndarray else None
+
+
+def is_chunked(variable: xr.Variable) -> bool:
+    """xarray's own `chunks` takes a hundred times as long to say that an array in memory is not."""
+    return _held(variable) is None and variable.chunks is not None
 
 
 def _values(variable: xr.Variable, region: Region) -> Array:

@@ -26,8 +26,8 @@ _REGRESSIONS: dict[str, type[Regression]] = {
 }
 
 
-def regression_of(fit: xr.Dataset) -> Regression:
-    opened = Fit(fit)
+def regression_of(fit: xr.Dataset | Fit) -> Regression:
+    opened = fit if isinstance(fit, Fit) else Fit(fit)
     if opened.model not in _REGRESSIONS:
         raise ValueError(
             f"This is a {opened.model} fit, not a regression. This method needs one of "

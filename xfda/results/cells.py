@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from xfda.chunked import is_chunked
 from xfda.numerics.blocks import Array
 from xfda.numerics.records import PRIVATE
 from xfda.numerics.status import Status
@@ -44,7 +45,7 @@ def opened(dataset: xr.Dataset, spec: Spec) -> Opened:
         return _unsealed(dataset, spec)
     _check_present(dataset, [*seal.PER_CELL, seal.PACKED_SPEC])
     small = [n for n in ("status", *seal.PER_CELL, *seal.checked_names(spec)) if n in dataset]
-    if lazy := [name for name in small if dataset.variables[name].chunks is not None]:
+    if lazy := [name for name in small if is_chunked(dataset.variables[name])]:
         dataset = dataset.assign(dataset[lazy].compute().data_vars.variables)
     # Unless told otherwise, concat may keep once what all the fits agree on.
     cells = _cell_sizes(dataset, spec, small)
@@ -147,7 +148,7 @@ def _with_shared_of(dataset: xr.Dataset, spec: Spec, place: Mapping[Hashable, in
     once = {
         name: variable.isel(place, missing_dims="ignore").compute()
         for name, variable in shared.items()
-        if place.keys() & variable.dims or variable.chunks is not None
+        if place.keys() & variable.dims or is_chunked(variable)
     }
     return dataset.assign(once) if once else dataset
 

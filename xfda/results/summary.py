@@ -83,14 +83,16 @@ def _p_value(p: float) -> str:
 
 def typical(fit: Fit, name: str, **labels: str) -> str:
     """The `spread` of a variable."""
-    variable = fit.dataset[name].sel(labels)
+    variable = fit.dataset[name].sel(labels) if labels else fit.dataset[name]
     return spread(fit, variable, ",.0f" if variable.dtype.kind == "i" else ".4g")
 
 
 def spread(fit: Fit, given: xr.DataArray | Array, spec: str) -> str:
     """A value or, where there are several, their median and range over the fitted cells."""
-    variable = given.compute() if isinstance(given, xr.DataArray) else fit.cells.copy(data=given)
-    values = variable.where(fit.cells == Status.OK).values.ravel()
+    status = fit.cells.variable.compute()
+    variable = given.variable if isinstance(given, xr.DataArray) else status.copy(data=given)
+    sizes = {**status.sizes, **variable.sizes}
+    values = variable.compute().set_dims(sizes).values[status.values == Status.OK]
     values = values[~np.isnan(values)]
     if not values.size:
         return "none"
