@@ -78,12 +78,8 @@ class PackedCovariance(Covariance):
         cut = np.minimum(ranked.sum(-1, keepdims=True), TOLERANCE)
         # Directions fade out, so that rounding cannot decide an error.
         share = np.where(is_fixed, 1, ratio(importance - cut, 0.1 * cut, 1).clip(0, 1))
-        # What a direction adds to the fitted values, if nothing cancels between the features.
-        sizes = squared_norm(problem.features.mT)
-        reach = np.sqrt(np.vecmat(sizes, plain.vectors[:, -sizes.shape[1] :] ** 2))
-        growth = np.abs(excess) / np.sqrt(left) * np.maximum(reach, 1)
-        faded = replace(plain, values=plain.values * share)
-        return cls.of_all(faded, is_fixed | (growth > MOST_GROWTH))
+        double = needs_double(plain.vectors, excess, left, problem)
+        return cls.of_all(replace(plain, values=plain.values * share), is_fixed | double)
 
     def with_rank(self, rank: int) -> "PackedCovariance":
         """Padded to hold so many directions in double precision."""
@@ -102,6 +98,17 @@ class PackedCovariance(Covariance):
         values = np.where(padding, 0, values)
         used = values.any(0) | (np.arange(width) == 0)
         return _with_loadings(vectors[..., used], -self.loadings), values[:, used]
+
+
+def needs_double(vectors: Array, excess: Array | float, left: Array, problem: Problem) -> Array:
+    """Flags the directions wⱼ, given their cⱼ and the shares of the prior that are `left`.
+
+    Rounding by δ moves a variance of at least left × (x′w)² by 2c (x′w)(x′δ).
+    """
+    # What a direction would add to the fitted values, if nothing cancelled between the features.
+    sizes = squared_norm(problem.features.mT)
+    reach = np.vecmat(sizes, vectors[:, -sizes.shape[1] :] ** 2)
+    return excess**2 * np.maximum(reach, 1) > MOST_GROWTH**2 * left
 
 
 def _with_loadings(vectors: Array, loadings: Array) -> Array:

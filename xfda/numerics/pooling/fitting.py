@@ -18,7 +18,7 @@ from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.priors import Prior
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
-from xfda.numerics.inference.packing import PackedCovariance
+from xfda.numerics.inference.packing import PackedCovariance, needs_double
 from xfda.numerics.pooling.cells import Departures, Pool, Variances, problems
 from xfda.numerics.pooling.common import Common, Stacked, fit_common
 from xfda.numerics.pooling.variances import Pilot
@@ -204,5 +204,8 @@ def _with_common(own: Covariance, cells: Departures, common: Common) -> PooledCo
     pairs = np.stack([vectors + other, vectors - other], axis=-1).reshape(*vectors.shape[:2], -1)
     values = np.outer(cells.noise / 2, np.tile([1, -1], vectors.shape[2]))
     values *= np.repeat(vectors.any(1), 2, axis=1)
-    packed = PackedCovariance.of_all(replace(own, vectors=pairs, values=values))
+    left = np.repeat(1 + own.values / cells.noise[:, None], 2, axis=1)
+    double = needs_double(pairs, 1, left, problem)
+    double[:, : 2 * problem.whitener.shape[2]] = True
+    packed = PackedCovariance.of_all(replace(own, vectors=pairs, values=values), double)
     return PooledCovariance(**vars(packed), common=common.total[None])
