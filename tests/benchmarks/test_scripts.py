@@ -16,6 +16,7 @@ from tests.benchmarks import (
     pooling,
     r,
     scale,
+    size,
     smooth_terms,
     sparse,
     spatial,
@@ -95,6 +96,11 @@ def test_the_tables_of_lags_are_whole_without_r(capsys, monkeypatch):
     monkeypatch.setattr(r, "available", lambda *packages: False)
     lags.main(quick=True, names=["surfaces", "warming", "london", "small_areas"])
     assert "| plane | 0." in capsys.readouterr().out
+
+
+def test_the_table_of_sizes_is_whole(capsys):
+    size.main(quick=True)
+    assert capsys.readouterr().out.count("% |\n") == 4
 
 
 def test_absent_spectra_are_skipped(monkeypatch):

@@ -77,9 +77,7 @@ def test_cells_of_unequal_lengths_give_what_they_give_alone(unequal, tmp_path):
         xr.load_dataset(tmp_path / "fit.nc"),
         fitted(data.chunk(site=1)),
         fitted(data.chunk(site=1), compute=False).compute(),
-        xr.concat(
-            alone, "site", data_vars="all", join="outer"
-        ),
+        xr.concat(alone, "site", data_vars="all", join="outer"),
     ]
     new = data.sel(site=0, drop=True)
     for fit in fits:
