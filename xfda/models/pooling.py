@@ -14,6 +14,7 @@ from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.frame import Frame
 from xfda.inputs.watching import guarded
 from xfda.numerics.blocks import Array, Arrays
+from xfda.numerics.padding import widened
 from xfda.numerics.pooling.fitting import COMMON_COVARIANCE, CellFits, PooledModel
 from xfda.numerics.pooling.measuring import MeasuredPool, Measuring
 from xfda.numerics.pooling.variances import pilot_cells
@@ -72,6 +73,8 @@ def solve_pools(table: Table, model: PooledModel, lazy: bool) -> dict[str, Any]:
     arrays = {}
     for name in list(found[0]):
         parts = [each.pop(name) for each in found]
+        if len(widths := {part.shape[-1] for part in parts}) > 1:
+            parts = [widened(part, max(widths)) for part in parts]
         whole = np.stack(parts) if len(parts) > 1 else parts[0]
         # Each part has the dims that are kept apart, with a length of 1.
         shape = [
