@@ -8,7 +8,7 @@ Variables and dims that only xfda reads start with `xfda_`.
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -150,15 +150,21 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
     attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
     # An outer join pads only the dims that have labels.
     private = {d: n for v in variables.values() for d, n in v.sizes.items() if d not in coords}
-    coords |= {d: _numbered(d, n) for d, n in private.items() if str(d).startswith(PRIVATE)}
+    numbered = _numbered(*((d, n) for d, n in private.items() if str(d).startswith(PRIVATE)))
+    own = xr.Coordinates(coords)
+    indexes = {**own.xindexes, **numbered.xindexes}
     # netCDF 3 cannot hold an empty dim.
     empty = [dim for dim, size in spec["sizes"].items() if not size]
-    fit = xr.Dataset(variables, coords, attrs)
+    fit = xr.Dataset(
+        variables, xr.Coordinates({**own.variables, **numbered.variables}, indexes), attrs
+    )
     return fit.drop_dims(empty) if empty else fit
 
 
-def _numbered(dim: Hashable, size: int) -> xr.Variable:
-    return xr.Variable((dim,), np.arange(size, dtype=np.int32))
+@lru_cache(maxsize=16)
+def _numbered(*sizes: tuple[Hashable, int]) -> xr.Coordinates:
+    """Making some forty indexes takes a tenth of a small fit, and loops ask for the same ones."""
+    return xr.Coordinates({dim: ((dim,), np.arange(n, dtype=np.int32)) for dim, n in sizes})
 
 
 def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variable]:
@@ -240,7 +246,7 @@ class Fit:
                 "The fits combined here learnt different bases or levels, and this needs one kind "
                 "at a time. Select a cell first."
             )
-        variable = self.dataset.variables[name].to_base_variable().compute()
+        variable = self.dataset.variables[name].compute()
         cells = {dim: variable.sizes[dim] for dim in self.cells.dims if dim in variable.dims}
         variable, axes = variable.transpose(*cells, *dims), self._axes(name)
         if len(axes) < len(dims):
@@ -271,7 +277,8 @@ class Fit:
         for name in names:
             variable = self.variable(name)
             core = {dim: variable.sizes[dim] for dim in self.core_dims(name)}
-            values = variable.set_dims({**self.cells.sizes, **core}).values
+            sizes = {**self.cells.sizes, **core}
+            values = (variable if variable.ndim == len(sizes) else variable.set_dims(sizes)).values
             # What cells share is not copied for each.
             values = np.ascontiguousarray(values) if values.size == variable.size else values
             found[name] = values.reshape(self.cells.size, *core.values())

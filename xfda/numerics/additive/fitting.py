@@ -109,7 +109,9 @@ class AdditiveModel(Model):
             self.dependence,
             self.n_samples <= FEW_SAMPLES and not design.groups,
         )
-        samples = prepared(samples, training.featured, design.n_columns)
+        if self.dependence.robust or design.groups or not family.least_squares or self.lam == "loo":
+            # Other fits take one pass, and keeping its features would only cost time.
+            samples = prepared(samples, training.featured, design.n_columns)
         found = estimate(samples, training, self._tuning())
         problem = found.solution.spectrum.problem
         results.ended(cells, found.count, *outcome(design, problem, found.status))
