@@ -265,3 +265,48 @@ def test_a_change_to_sparse_curves_is_not_shrunk(arm):
         data.assign(arm=0 * data.arm + 1), data.assign(arm=0 * data.arm), over="s"
     )
     assert arms.lower < 0 < arms.upper
+
+
+def test_two_periods_are_compared_at_the_sites_that_both_have():
+    data = panel()
+    fit = data.fda.plafm("y", "x", covariates=Fixed("site"), **SAMPLES)
+    later = data.assign_coords(year=data.year + 50).isel(site=slice(None, None, -1))
+    later["x"] = later.x.where(later.site > 2) + 1
+    paired = later.assign_coords(year=data.year)
+    found, expected = (
+        fit.fda.contrast(new, data, over=BOTH, weights="w") for new in (later, paired)
+    )
+    xr.testing.assert_allclose(found, expected)
+
+
+def test_the_minimum_is_that_of_the_datas_own_cell():
+    data = panel(cell=3).assign_coords(cell=list("abc"))
+    fit = data.fda.plafm("count", "x", family="poisson", **SAMPLES)
+    every = fit.fda.attributable(data, reference="minimum").fraction
+    for cells in ("b", ["c", "a"]):
+        found = fit.fda.attributable(data.sel(cell=cells), reference="minimum").fraction
+        np.testing.assert_allclose(found, every.sel(cell=cells))
+
+
+def test_fits_with_different_bases_are_asked_together():
+    data = panel(cell=2).assign_coords(cell=[0, 1])
+    data["x"] = data.x * (1 + 2 * data.cell)
+    options = {"kernel": xfda.kernels.Gaussian(1, 2), "family": "poisson", **SAMPLES}
+    fits = [data.isel(cell=i).fda.plafm("count", "x", **options) for i in range(2)]
+    both = xr.concat(
+        fits, "cell", data_vars="all", coords="different", compat="equals", join="outer"
+    )
+    for ask in (
+        lambda fit, d: fit.fda.contrast(d.assign(x=d.x + 1), d, over=BOTH).upper,
+        lambda fit, d: fit.fda.attributable(d, reference="minimum").upper,
+        lambda fit, d: fit.fda.cumulative(values=[1], reference=d.cell / 2).upper,
+    ):
+        np.testing.assert_allclose(ask(both, data)[1], ask(fits[1], data.isel(cell=1)))
+
+
+def test_a_seasonal_spline_is_not_carried_into_other_years():
+    data = lags.series(np.random.default_rng(0), lags.plane, 730)
+    fit = lags.lag_fit(data, kernel=Linear(), covariates=Smooth("time", df=14))
+    later = data.assign_coords(time=data.time + np.timedelta64(3650, "D"))
+    with pytest.raises(ValueError, match="beyond the dates"):
+        fit.fda.contrast(later, data, over="time")

@@ -10,10 +10,11 @@ import scipy
 import xarray as xr
 
 from xfda.chunked import Field, Output, Table, map_samples, sum_samples
-from xfda.inputs.arrays import Named, labels_of
+from xfda.inputs.arrays import Named, Source, aligned, as_list, labels_of, look_up
 from xfda.inputs.new_data import NewData, NewSamples, find_variables, samples_of
 from xfda.inputs.variables import Variable
 from xfda.inputs.watching import compared
+from xfda.models.beyond import outrun_message, splines_outrun
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.engine.contrasts import BASELINE, Reading, WeightedSums
@@ -38,6 +39,24 @@ class Means:
 
     variables: xr.Dataset
     samples: NewSamples
+
+    def less(self, other: "Means", over: Sequence[Hashable]) -> "Means":
+        """The differences, averaged over more dims where both sides have a mean."""
+        mine, theirs = self.variables, other.variables
+        for dim in set(mine["estimate"].dims) & set(theirs.dims) - {_POINT}:
+            pair = Named("new", mine["estimate"], None), Named("baseline", theirs["estimate"], None)
+            if dim in (in_order := aligned(pair, [dim])[1].array).indexes:
+                theirs = theirs.sel({dim: in_order.indexes[dim]})
+        found = mine - theirs
+        weights = mine["weight"].where(found["estimate"].notnull(), 0)
+        whole = weights.max(_POINT) if _POINT in weights.dims else weights
+
+        def mean(values: xr.DataArray) -> xr.DataArray:
+            own = weights if _POINT in values.dims else whole
+            return (values * own).sum(over) / own.sum(over).where(lambda total: total > 0)
+
+        found = found.map(mean) if over else found
+        return replace(self, variables=found.assign(levels=found["levels"].fillna(0)))
 
 
 @dataclass(frozen=True)
@@ -85,7 +104,7 @@ class Question:
         weights_as: str | None = None,
     ) -> Means:
         """The sample dims that are kept count as cells for this. `weights_as` is `compared`'s."""
-        self._check_over(samples, over)
+        self.check_over(samples, over)
         grid = self.model.response.grid
         # The covariance is the largest part of a fit, and each mean would get a copy of it.
         state = "interval" if self.reading.with_levels or grid else "predict"
@@ -133,7 +152,7 @@ class Question:
         state = model.model.schema.names(*uses)
         return with_state(model.fit, samples, state, list(model.kept), derived)
 
-    def _check_over(self, samples: NewSamples, over: Sequence[Hashable]) -> None:
+    def check_over(self, samples: NewSamples, over: Sequence[Hashable]) -> None:
         if cells := [dim for dim in over if dim in samples.table.cells]:
             raise ValueError(
                 f"over= has {cells}, along which the fit has separate cells. The correlation of "
@@ -151,34 +170,48 @@ def contrast_of(
     new: NewData,
     baseline: NewData,
     over: Sequence[Hashable],
-    weights: Named | None,
+    weights: Source | None,
     link: str,
     confidence: float,
 ) -> xr.Dataset:
-    """Samples are paired, unless their labels differ along a dim that is averaged."""
-    variables, groups = model.formula.variables[1:], model.model.design.groups
-    sides = [find_variables([v for _, v in model.roles()], each) for each in (new, baseline)]
-    paired = all(_labels_along(sides[0], dim) == _labels_along(sides[1], dim) for dim in over)
+    """Samples are paired, but for the averaged dims along which their labels differ."""
+    variables, groups = [variable for _, variable in model.roles()], model.model.design.groups
+    sides = [find_variables(variables, each) for each in (new, baseline)]
+    labels = {dim: [_labels_along(side, dim) for side in sides] for dim in over}
+    apart = [dim for dim, (mine, theirs) in labels.items() if mine and theirs and mine != theirs]
+    changed = {
+        variable.name
+        for variable, mine, theirs in zip(variables, *sides, strict=True)
+        if (variable.grid is None and not mine.array.equals(theirs.array))
+    }
+    for data in (new, baseline):
+        if outrun := [v for v in splines_outrun(model, data, variables) if v.name in changed]:
+            raise ValueError(outrun_message(outrun[0]))
     grouping = {name for term in groups.terms for name in term.inputs}
-    levels_differ = not paired or any(
-        variable.name in grouping and not mine.array.equals(theirs.array)
-        for variable, mine, theirs in zip(variables, *sides, strict=False)
-    )
-    question = Question.of(model, link, levels_differ, confidence)
-    reading, extras = question.reading, {} if weights is None else {"weights": weights}
+    question = Question.of(model, link, bool(apart or changed & grouping), confidence)
+    reading = question.reading
     if not over:
         return question.each(reading.difference, question.samples(new, {}, baseline))
-    if paired:
-        samples = question.samples(new, extras, baseline)
+    if not apart:
+        samples = question.samples(new, _weights(weights, new), baseline)
         return question.of_means(question.means(reading.difference, samples, over))
-    means = []
-    for data, items in zip((new, baseline), sides, strict=True):
-        own = [dim for dim in over if any(dim in item.dims for item in items)]
-        samples = question.samples(data, extras)
-        own += [dim for dim in over if dim not in own and dim in samples.table.sizes]
-        means.append(question.means(reading.prediction, samples, own))
-    with xr.set_options(arithmetic_join="exact"):
-        return question.of_means(Means(means[0].variables - means[1].variables, means[0].samples))
+    if isinstance(weights, xr.DataArray) and set(weights.dims) & set(apart):
+        raise ValueError(
+            f"new and baseline have different labels along {apart}, and so need their own weights. "
+            "Put those in each Dataset, and give their name."
+        )
+    mine, theirs = (
+        question.means(reading.prediction, question.samples(data, _weights(weights, data)), apart)
+        for data in (new, baseline)
+    )
+    question.check_over(mine.samples, over)
+    return question.of_means(mine.less(theirs, [dim for dim in over if dim not in apart]))
+
+
+def _weights(source: Source | None, data: NewData) -> Extras:
+    if isinstance(source, str):
+        source = look_up(source, [data] if isinstance(data, xr.Dataset) else as_list(data))  # type: ignore[arg-type]
+    return {} if source is None else {"weights": Named.of(source, "weights")}
 
 
 def _labels_along(items: Sequence[Named], dim: Hashable) -> set[object] | None:

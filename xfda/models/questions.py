@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.arguments import one_of, share
-from xfda.inputs.arrays import Named, Source, as_list, look_up
+from xfda.inputs.arrays import Named, Source, as_list
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.new_data import NewData, find_variables
 from xfda.models.additive import Additive
 from xfda.models.contrasts import Question, contrast_of
-from xfda.models.cumulative import Reference, Window, check_reference, cumulative_of
+from xfda.models.cumulative import Reference, Window, check_held, check_reference, cumulative_of
 from xfda.models.effects import Values
 from xfda.models.methods import regression_of, warn_of_unknown_levels
 from xfda.results.labels import described
@@ -43,7 +43,7 @@ def contrast(
     over
         Dims to average over. Along these the two may have different labels, as two periods do.
     weights
-        Of the samples in that average, or the name of a variable of `new`.
+        Of the samples in that average, or the name of a variable of the data.
     scale
         "link" for the linear predictor, such as the log of a rate; "response" for the mean.
     confidence
@@ -68,11 +68,8 @@ def contrast(
     model, dims = regression_of(fit), as_dims(over)
     if weights is not None and not dims:
         raise ValueError("weights= are those of an average. Set over= to its dims.")
-    if isinstance(weights, str):
-        weights = look_up(weights, [new] if isinstance(new, xr.Dataset) else as_list(new))  # type: ignore[arg-type]
-    given = None if weights is None else Named.of(weights, "weights")
     link = model.link if scale == "response" else "identity"
-    found = contrast_of(model, new, baseline, dims, given, link, share(confidence, "confidence"))
+    found = contrast_of(model, new, baseline, dims, weights, link, share(confidence, "confidence"))
     if link != "identity":
         warn_of_unknown_levels(model, new)
     name = model.response.long_name or model.response.name
@@ -116,7 +113,8 @@ def cumulative(
     -------
     Dataset
         On `value`: `cumulative`, `cumulative_se`, `lower`, `upper`, and the `share` of the training
-        values nearest to each. `reference` is a coordinate. A minimum has the interval from
+        values nearest to each. `support` flags those that the data reached, and
+        `reference` is a coordinate. A minimum has the interval from
         `reference_lower` to `reference_upper`. Write ``["cumulative"]``: xarray has a method of
         that name.
 
@@ -167,7 +165,8 @@ def attributable(
     Returns
     -------
     Dataset
-        For each cell, the `fraction` with `fraction_se`, `lower` and `upper`, and the `count`.
+        For each cell, the `fraction` with `fraction_se`, `lower` and `upper`, and the `count` out
+        of the `total`. For a part of a series, keep its past and set the other responses to NaN.
     """
     model = _additive(fit, "attributable")
     if model.link != "log":
@@ -179,12 +178,15 @@ def attributable(
     response, *_ = find_variables([v for _, v in model.roles(residuals=True)], data)
     if not isinstance(data, xr.Dataset):
         data = [each for each in as_list(data) if each is not response.array]  # type: ignore[misc]
+    question = Question.of(model, "identity", False, share(confidence, "confidence"))
     held = _reference(model, number, reference, data)
+    for dim, positions in question.samples(data, {}).cell_positions.items():
+        if held.sizes.get(dim) == model.fit.cells.sizes[dim]:
+            held = held.isel({dim: positions}, drop=True)
     low, high = _bounds(values, held)
     given = {"reference": held, "low": low, "high": high}
     extras = {"weights": response} | {k: Named.of(v.rename(k), k) for k, v in given.items()}
 
-    question = Question.of(model, "identity", False, share(confidence, "confidence"))
     samples = question.samples(data, extras)
     position = model.model.design.names.index(model.model.design.terms[number].inputs[0])
     over = [dim for dim in samples.table.samples if dim in response.dims]
@@ -201,6 +203,8 @@ def attributable(
     result = _named(found, "fraction", f"share of {what}", "1")
     result["count"] = found["estimate"] * means.variables["weight"]
     result["count"].attrs = described(what, model.response.units)
+    result["total"] = means.variables["weight"]
+    result["total"].attrs = described("sum of the responses that were used", model.response.units)
     return result.assign_coords(reference=held) if set(held.dims) <= set(result.dims) else result
 
 
@@ -217,6 +221,7 @@ def _additive(fit: xr.Dataset, method: str) -> Additive:
 def _reference(model: Additive, number: int, reference: Reference, data: NewData) -> xr.DataArray:
     """For a curve with `by`, each sample's minimum is that of its own level."""
     check_reference(reference)
+    check_held(model, number, reference)
     if not isinstance(reference, str):
         return xr.DataArray(reference).reset_coords(drop=True)
     found = cumulative_of(model, number, [0], reference, None, 0.95)["reference"]

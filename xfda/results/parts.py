@@ -16,7 +16,7 @@ from xfda.results.seal import LAYOUT
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_DATA = ("new", "data")
+_DATA = ("new", "data", "baseline", "reference", "weights")
 """The arguments that hold samples, and perhaps the fit's cell dims."""
 
 
@@ -32,14 +32,14 @@ def by_parts(method: Method) -> Method:
             return method(*args, **kwargs)
         cells = Fit(fit).cells
         dim, kinds = _kinds(fit.variables[LAYOUT])
-        key = next((key for key in _DATA if key in given), None)
-        wanted = _wanted(cells, given[key] if key else [], dim)
+        keys = [key for key in _DATA if key in given]
+        wanted = _wanted(cells, given.get("new", given.get("data", [])), dim)
         if isinstance(wanted, int):
             return wrapper(**{**given, "fit": fit.isel({dim: [wanted]})})
         places = [np.flatnonzero(kinds[wanted] == kind) for kind in np.unique(kinds[wanted])]
         calls = [
             {**given, "fit": fit.isel({dim: np.flatnonzero(kinds == kinds[wanted[own[0]]])})}
-            | ({key: _selected(given[key], dim, own)} if key else {})
+            | {key: _selected(given[key], dim, own) for key in keys}
             for own in places
         ]
         found = [wrapper(**call) for call in calls]
@@ -87,7 +87,8 @@ def _wanted(cells: xr.DataArray, data: Any, dim: Hashable) -> Array | int:
 def _selected(data: Any, dim: Hashable, positions: Array) -> Any:
     if isinstance(data, list | tuple):
         return [_selected(each, dim, positions) for each in data]
-    return data.isel({dim: positions}, missing_dims="ignore")
+    labelled = isinstance(data, xr.Dataset | xr.DataArray)
+    return data.isel({dim: positions}, missing_dims="ignore") if labelled else data
 
 
 def _common_values(effects: list[Any]) -> Any:
