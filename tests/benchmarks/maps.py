@@ -1,11 +1,10 @@
 """Maps as predictors: EOFs, known patterns on real fields beside ridge and PCR, and many files.
 
-The real fields are looked for in ../shared/data/wild. Only `sst` guided the default's design.
+Of the real fields, only `sst` guided the default's design.
 """
 
 import multiprocessing
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +15,20 @@ import xfda
 from tests.benchmarks import scale
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for
-from tests.benchmarks.timing import shown
+from tests.benchmarks.timing import seconds, shown, times
+from tests.real_data import DATA
 
-WILD = Path(__file__).parents[3] / "shared" / "data" / "wild"
 MAP = ["latitude", "longitude"]
 FIELDS = {
     "sst": ("sst_ndjfm_anom.nc", "sst"),
     "ostia": ("ostia_monthly.nc", "surface_temperature"),
     "A1B": ("A1B_north_america.nc", "air_temperature"),
 }
-PASSES = 3
-"""How often a least-squares fit with robust errors reads data that it cannot keep."""
 
 
 def field(name):
     file, variable = FIELDS[name]
-    maps = xr.load_dataset(WILD / file)[variable].reset_coords(drop=True).astype(float)
+    maps = xr.load_dataset(DATA / "wild" / file)[variable].reset_coords(drop=True).astype(float)
     return maps.assign_coords({dim: maps[dim].astype(float) for dim in MAP}).rename("x")
 
 
@@ -135,7 +132,7 @@ def held_out(quick):
     return patterns(quick, ("ostia", "A1B"), 20)
 
 
-def write_files(folder, count, shape, each=250):
+def write_files(folder, count, shape, compressed=False, each=250):
     """Smooth global fields in kelvin, a third of them land, as float32 netCDF."""
     rng = np.random.default_rng(0)
     lat, lon = (np.arange(0.5, n) * span / n for n, span in zip(shape, (180, 360), strict=True))
@@ -144,6 +141,7 @@ def write_files(folder, count, shape, each=250):
     modes /= modes.std((1, 2), keepdims=True) * np.sqrt(len(modes))
     land = modes[-20] > np.quantile(modes[-20], 2 / 3)
     weights = np.sin(np.radians(lat))[:, None] * np.sin(np.radians(2 * lon)) * ~land
+    packed = {"zlib": True, "complevel": 1, "chunksizes": (1, *shape)}
     for number, start in enumerate(range(0, count, each)):
         size = min(each, count - start)
         x = np.tensordot(rng.normal(size=(size, len(modes))), modes, 1)
@@ -151,35 +149,52 @@ def write_files(folder, count, shape, each=250):
         y = 30 * (x * weights).mean((1, 2)) + 0.3 * rng.normal(size=size)
         data = {"x": (("sample", *MAP), np.where(land, np.nan, 288 + x).astype("f4"))}
         coords = {"sample": start + np.arange(size), "latitude": lat - 90, "longitude": lon}
-        xr.Dataset(data | {"y": ("sample", y)}, coords).to_netcdf(Path(folder) / f"{number:03}.nc")
+        xr.Dataset(data | {"y": ("sample", y)}, coords).to_netcdf(
+            Path(folder) / f"{number:03}.nc", encoding={"x": packed} if compressed else None
+        )
 
 
 def fit_files(folder, model):
+    """The seconds of the fit, of bare reads and of xarray's means; and the process's peak."""
     with xr.open_mfdataset(sorted(Path(folder).glob("*.nc"))) as data:
-        start = time.perf_counter()
-        fit = getattr(xfda, model)(data.y, data.x, dim=MAP)
-        taken, peak = time.perf_counter() - start, scale._peak_resident_bytes()
-        start = time.perf_counter()
-        for _ in range(PASSES):
-            data.x.mean("sample").compute()
-        return taken, time.perf_counter() - start, peak, float(fit.r2)
+        calls = {
+            "plfm": lambda: xfda.plfm(data.y, data.x, dim=MAP),
+            "plafm": lambda: xfda.plafm(data.y, data.x, dim=MAP),
+            "fpca": lambda: xfda.fpca(data.x, MAP, n_components=5),
+        }
+        reads = []
+        x = data.x.data.map_blocks(lambda x: reads.append(len(x)) or x, meta=data.x.data._meta)
+        plain, data["x"] = data.x, data.x.copy(data=x)
+        taken, peak = seconds(calls[model], 1e-9), scale._peak_resident_bytes()
+        passes = sum(reads) / len(x)
+        read, mean = (seconds(each.compute) for each in (plain.data.max(), plain.mean("sample")))
+        return passes, taken, passes * read, passes * mean, peak
 
 
 def files(quick):
-    """Each fit in a fresh process, beside xarray's mean of the same files, taken as often."""
+    """Each fit in a fresh process, beside reading the files, or taking their mean, as often."""
     count, shape = (40, (6, 12)) if quick else (5000, (180, 360))
 
-    def rows(folder):
-        for model in ("plfm", "plafm")[: 2 - quick]:
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                taken, read, peak, r2 = pool.apply(fit_files, (folder, model))
-            times = shown(taken), shown(read), f"{taken / read:.1f}"
-            yield [model, f"{count:,}", *times, f"{peak / 1e9:.2f} GB", f"{r2:.2f}"]
+    def rows():
+        for compressed in (False, True)[quick:]:
+            with tempfile.TemporaryDirectory() as folder:
+                write_files(folder, count, shape, compressed)
+                for model in ("plfm", "plafm", "fpca")[: 1 if quick else 3]:
+                    with multiprocessing.get_context("spawn").Pool(1) as pool:
+                        passes, taken, *others, peak = pool.apply(fit_files, (folder, model))
+                    ratios = [f"{shown(each)} ({times(taken / each)})" for each in others]
+                    kind = "zlib" if compressed else "plain"
+                    yield [
+                        kind,
+                        model,
+                        f"{passes:g}",
+                        shown(taken),
+                        *ratios,
+                        f"{peak / 1e9:.2f} GB",
+                    ]
 
-    with tempfile.TemporaryDirectory() as folder:
-        write_files(folder, count, shape)
-        header = ["Model", "Maps", "Fit", f"{PASSES} reads", "Ratio", "Process peak", "R²"]
-        return print_table(header, rows(folder))
+    header = ["Files", "Model", "Passes", "Fit", "As many reads", "As many means", "Process peak"]
+    return print_table(header, rows())
 
 
 TABLES = {table.__name__: table for table in (eofs, patterns, additive, held_out, files)}

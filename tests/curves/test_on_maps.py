@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import xfda
 from tests.models.test_maps import MAP, areas, ocean, western
+from xfda.numerics.fpca import leading
 
 
 def eofs(maps, weights, count):
@@ -74,6 +76,22 @@ def test_the_errors_of_modes_are_their_spread_over_replicates():
     np.testing.assert_allclose(
         fit.eigenvalues_se.mean("run"), fit.eigenvalues.std("run"), rtol=0.15
     )
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_many_maps_get_the_same_modes_in_passes(monkeypatch, joint):
+    maps = ocean(300, np.arange(-55, 60, 10.0), np.arange(0, 360, 15.0)).sst
+    maps[:9, 8, 3:5] = np.nan
+    given = [maps.chunk(year=100), 50 * (maps[::-1] - 290).rename("other") ** 2][: 1 + joint]
+    weights = 1.0 * (maps.lat > -50)
+    expected = xfda.fpca(given, MAP, n_components=4, grid_weights=weights, max_missing=0.5)
+    monkeypatch.setattr(leading, "is_large", lambda *sizes: True)
+    found = xfda.fpca(given, MAP, n_components=4, grid_weights=weights, max_missing=0.5)
+    for name in (name for name in expected if not name.startswith("xfda")):
+        tolerance = (0.1 if "_se" in name else 1e-5) * float(abs(expected[name]).max())
+        np.testing.assert_allclose(found[name], expected[name], atol=tolerance, err_msg=name)
+    with pytest.raises(ValueError, match="at most 100 modes"):
+        xfda.fpca(given, MAP, n_components=101)
 
 
 def test_the_norm_of_one_is_the_root_of_the_earths_area():

@@ -17,11 +17,13 @@ from xfda.inputs.frame import Frame, build_frame
 from xfda.inputs.maps import Period, weighted
 from xfda.inputs.watching import guarded, warn_of_wild_values
 from xfda.numerics.blocks import Arrays
+from xfda.numerics.fpca import leading
 from xfda.numerics.fpca.fitting import ERRORS, FpcaProcedure
 from xfda.numerics.fpca.sparse import FEWEST_CURVES, MOST_KNOTS, N_KNOTS
 from xfda.numerics.screening.samples import GapRule
 from xfda.results.format import build_fit, check_names
 from xfda.results.outcome import report
+from xfda.warning import warn
 
 
 def fpca(
@@ -109,11 +111,13 @@ def fpca(
     gaps = [gap_limit(s) for s in for_each(max_missing, names, "max_missing", 0.1)]
     scale = len(names) > 1 if scale is None else bool(scale)
     options = {"method": method, "smooth": bool(smooth), "scale": scale, "max_missing": gaps}
-    count = _most_components(frame, n_components)
+    count, kind = _most_components(frame, n_components), FpcaProcedure
+    if has_maps(formula) and leading.is_large(table.n_samples, table.width):
+        count, kind = _most_leading(n_components), leading.LeadingModes
     check_names(frame, contents_of(formula, options, count, pace=True, smoothed=True))
 
     is_open = not isinstance(n_components, Integral)
-    procedure = FpcaProcedure(
+    procedure = kind(
         tuple(GapRule(grid.domain, gap) for grid, gap in zip(formula.grids, gaps, strict=True)),
         tuple(grid.length for grid in formula.grids),
         count,
@@ -136,6 +140,12 @@ def fpca(
     _check_outcome(frame, arrays)
     if is_open and table.n_cells == 1:
         count = int(arrays["n_needed"].max(initial=1))
+    short = arrays["explained_variance_ratio"].sum(-1) < (procedure.share or 0) - 1e-9
+    if kind is leading.LeadingModes and short.any():
+        warn(
+            f"So many maps get at most {leading.MOST_MODES} modes, which explain less than "
+            f"{n_components} of the variance. Ask for a smaller share, or coarsen the maps."
+        )
     treated = (bool(arrays[name].any()) for name in ("pace", "smoothed"))
     contents = contents_of(formula, options, count, *treated)
     return build_fit(frame, contents, by_variable(formula, arrays, count))
@@ -163,6 +173,17 @@ def _most_components(frame: Frame, n_components: object) -> int:
         f"{frame.formula.curves[0].name!r} on {n_points} points, a whole number from 1 to {most}; "
         f"got {n_components!r}."
     )
+
+
+def _most_leading(n_components: object) -> int:
+    if not isinstance(n_components, Integral):
+        return leading.DEFAULT_MODES if n_components is None else leading.MOST_MODES
+    if int(n_components) > leading.MOST_MODES:
+        raise ValueError(
+            f"So many maps get at most {leading.MOST_MODES} modes; got {n_components}. "
+            "Ask for fewer, or coarsen the maps."
+        )
+    return int(n_components)
 
 
 def _check_outcome(frame: Frame, arrays: Arrays) -> None:
