@@ -167,7 +167,9 @@ def fit_files(folder, model):
         plain, data["x"] = data.x, data.x.copy(data=x)
         taken, peak = seconds(calls[model], 1e-9), scale._peak_resident_bytes()
         passes = sum(reads) / len(x)
-        read, mean = (seconds(each.compute) for each in (plain.data.max(), plain.mean("sample")))
+        read, mean = (
+            seconds(each.compute, taken) for each in (plain.data.max(), plain.mean("sample"))
+        )
         return passes, taken, passes * read, passes * mean, peak
 
 

@@ -12,6 +12,7 @@ from tests.benchmarks import (
     function_on_function,
     groups,
     lags,
+    maps,
     peers,
     pooling,
     r,
@@ -101,6 +102,13 @@ def test_the_tables_of_lags_are_whole_without_r(capsys, monkeypatch):
 def test_the_table_of_sizes_is_whole(capsys):
     size.main(quick=True)
     assert capsys.readouterr().out.count("% |\n") == 4
+
+
+def test_the_tables_of_maps_are_whole(shared_data, capsys, tmp_path):
+    maps.main(quick=True, names=["eofs", "patterns"])
+    assert "| sst | patchy | 0.9 | 0." in capsys.readouterr().out
+    maps.write_files(tmp_path, 30, (6, 12), each=20)
+    assert maps.fit_files(tmp_path, "fpca")[0] == 2
 
 
 def test_absent_spectra_are_skipped(monkeypatch):

@@ -56,7 +56,7 @@ class Numbers:
         with np.errstate(all="ignore"):
             suspect = not np.dot(flat, flat) < FILL_VALUE**2 / 2
         # float32 rounds 1e30 to a hair above or below it.
-        if suspect and (largest := np.fmax.reduce(np.abs(flat))) >= FILL_VALUE * (1 - 1e-6):
+        if suspect and (largest := _largest(raw)) >= FILL_VALUE * (1 - 1e-6):
             what = "infinite values" if np.isinf(largest) else f"{largest:.3g}, likely a fill value"
             raise ValueError(
                 f"{self.name!r} contains {what}. Mark missing values as NaN, for instance with "
@@ -68,6 +68,12 @@ class Numbers:
                 "0 or more. Mark missing ones as NaN."
             )
         return values if self.resampling is None else self.resampling(values)
+
+
+def _largest(values: Array) -> float:
+    """The largest magnitude, NaN aside, without a copy."""
+    low, high = (float(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
+    return max(-low, high)
 
 
 def level_codes(codes: Array) -> Array:

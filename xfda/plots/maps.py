@@ -38,7 +38,8 @@ def map_panels(
     """`clear` flags the points that get a dot."""
     parts = {"estimate": estimate} | ({} if clear is None else {"clear": _thinned(clear, grid)})
     found = _upright(xr.Dataset(parts), grid)
-    draw, note = partial(draw_map, signed=signed, ratios=ratios), listed(title, cells.note)
+    draw = partial(draw_map, signed=signed, ratios=ratios, most_dots=MAX_DOTS)
+    note = listed(title, cells.note)
     return [
         Panel(
             partial(draw, part["estimate"], label, dotted=part.get("clear")),

@@ -133,10 +133,12 @@ def draw_map(
     signed: bool = True,
     ratios: bool = False,
     dotted: xr.DataArray | None = None,
+    most_dots: float = np.inf,
 ) -> Key:
     """A (y, x) array, turned if only x is vertical, with a dot wherever `dotted` is true.
 
     If `signed`, white is zero. As `ratios`, the colour bar reads the exp of the values.
+    Dots that have been thinned to `most_dots` along a side are as much larger.
     """
     from matplotlib.colors import LogNorm, Normalize
 
@@ -155,7 +157,7 @@ def draw_map(
     )
     if dotted is not None:
         rows, columns = np.nonzero(dotted.transpose(*surface.dims).values)
-        size = np.clip(70 / max(surface.shape), 0.4, 4)
+        size = np.clip(70 / min(max(surface.shape), most_dots), 0.4, 4)
         style: Any = {"color": colours.BLACK, "markersize": size, "markeredgewidth": 0}
         ax.plot(x.numbers[columns], y.numbers[rows], "o", rasterized=len(rows) > 5000, **style)
     ax.set_facecolor(colours.HIDDEN)
