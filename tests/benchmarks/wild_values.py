@@ -24,12 +24,15 @@ HONEST = {
     "top-coded": lambda rng, shape: rng.lognormal(5.5, 1, shape).round().clip(max=999),
     "bimodal": lambda rng, shape: rng.normal(size=shape) + 1e3 * (rng.random(shape) < 0.2),
     "hectopascals": lambda rng, shape: rng.normal(1013, 5, shape).round(),
+    "capped": lambda rng, shape: rng.lognormal(6, 1, shape).clip(max=999),
+    "rounded anomalies": lambda rng, shape: rng.normal(0, 100, shape).round(),
 }
 SPOILT = {
     "tiny": lambda rng, shape: rng.normal(0, 1e-6, shape),
     "Celsius": lambda rng, shape: rng.normal(10, 10, shape),
     "kelvin": lambda rng, shape: rng.normal(288, 10, shape),
     "pascals": lambda rng, shape: rng.normal(101_325, 1000, shape),
+    "anomalies in pascals": lambda rng, shape: rng.normal(0, 1000, shape),
     "rain": HONEST["rain"],
     "dummy": lambda rng, shape: 1.0 * (rng.random(shape) < 0.3),
 }

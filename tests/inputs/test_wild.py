@@ -137,6 +137,14 @@ def test_codes_in_packed_data(raw, scale, offset):
     assert_as_if_missing(FITS["plfm"], dirty, clean, "'z'")
 
 
+def test_codes_amid_the_data_are_known_by_their_repeats():
+    data = sample(cells=(2,)).assign(x=lambda d: 200 * (d.x - 288))
+    dirty, clean = spoilt(data, "x", [-999, 999], 0.06)
+    fit = assert_as_if_missing(FITS["plfm"], dirty.chunk(sample=40), clean, "-999, 999")
+    with pytest.warns(UserWarning, match="taken as missing"):
+        xr.testing.assert_allclose(fit.fda.predict(dirty), fit.fda.predict(clean))
+
+
 def test_a_code_in_the_weights_is_named():
     with pytest.raises(ValueError, match=r"'w' has negative values.*-999"):
         FITS["plfm"](spoilt(sample(), "w", [-999], 0.05)[0])
@@ -159,6 +167,9 @@ HONEST = {
     "top-coded": lambda rng, shape: rng.lognormal(5.5, 1, shape).round().clip(max=999),
     "bimodal": lambda rng, shape: rng.normal(size=shape) + 1e3 * (rng.random(shape) < 0.1),
     "hectopascals": lambda rng, shape: rng.normal(1013, 5, shape).round(),
+    "prices": lambda rng, shape: np.where(
+        rng.random(shape) < 0.1, 999, rng.uniform(500, 1500, shape).round(2)
+    ),
 }
 
 
@@ -251,9 +262,12 @@ def test_the_accessor_tells_a_transformed_array_from_its_namesake(name):
     )
 
 
-def test_selecting_masking_and_casting_transform_nothing():
-    data = sample()
+@pytest.mark.parametrize("unlabelled", [[], ["sample"]])
+def test_selecting_masking_and_casting_transform_nothing(unlabelled):
+    data = sample().drop_vars(unlabelled)
     part = data.isel(sample=slice(100, 10, -1))
     y, x = part.y.where(part.y < 3), part.x.astype(np.float32).T.chunk(sample=30)
     fit = data.fda.plfm(y, x, covariates=part.z.copy())
     assert fit.fda.residuals(data).std() < 0.2
+    with pytest.raises(ValueError, match="transformed 'z'"):
+        data.fda.plfm(y, x, covariates=np.exp(part.z)).fda.predict(data)

@@ -37,14 +37,14 @@ def warn_of_wild_values(table: Table, arrays: Mapping[str, Array]) -> None:
     found = []
     for key, field in _numeric(table).items():
         seen = Seen(arrays[SEEN]).of(key)
-        values = np.unique([seen.codes, seen.far])
+        values = np.unique([seen.codes, seen.far, seen.amid])
         if listed := [f"{value:.6g}" for value in values[~np.isnan(values)][:3]]:
             found.append(f"{_name(field)!r} ({', '.join(listed)})")
     outcomes = [f"{n_samples} sample(s) were dropped"] * bool(n_samples)
     outcomes += [f"{n_values} wild value(s) were taken as missing"] * bool(n_values)
     warn(
         f"{' and '.join(outcomes)}{', over all cells' * bool(table.cells)}: there are wild values "
-        f"of {', '.join(found)}, far beyond all others. Check the data for errors or undeclared "
+        f"of {', '.join(found)}, which stand apart from all others. Check the data for errors or undeclared "
         "fill values."
     )
 
@@ -70,14 +70,15 @@ class Compared:
         for each in self.inputs if all(block.shape) else ():
             values, seen = read(block, each.key), Seen(block.state[SEEN]).of(each.trained)
             low, high = (f.reduce(values, axis=(1, 2)) for f in (np.fmin, np.fmax))
-            if not ((low < seen.limits[:, 0]) | (high > seen.limits[:, 1])).any():
+            had_codes = not np.isnan(seen.amid).all()
+            if not (had_codes or ((low < seen.limits[:, 0]) | (high > seen.limits[:, 1])).any()):
                 continue
             ends = np.stack([low, high], axis=1)[..., None]
-            if coded(ends, seen, each.codes).any():
+            if coded(values if had_codes else ends, seen, each.codes).any():
                 missing = coded(values, seen, each.codes)
                 warn(
                     f"{each.name!r} holds {values[missing][0]:.6g}, which was taken as missing: it "
-                    "is a usual fill value, and lies far outside the training data."
+                    "is a fill value by the look of it and of the training data."
                 )
                 block = without(block, each.key, missing)
             unlike = is_unlike(read(block, each.key), seen)

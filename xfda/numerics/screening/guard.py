@@ -13,6 +13,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Mapped, Samples, Statistic, Totals, prepared
+from xfda.numerics.screening import amid
 from xfda.numerics.screening.seen import ROLES, SEEN, Key, Seen, probes, read, row_of, without
 from xfda.numerics.screening.wild import Ends, Rule
 
@@ -77,6 +78,7 @@ def _screened(seen: Seen, pointwise: bool, block: Block) -> tuple[Block, "_Count
     for row in seen.wild_inputs:
         values, own = read(block, keys[row]), seen.of(keys[row])
         coded, far = (_beyond(values, bounds) for bounds in (own.codes, own.fences))
+        coded |= own.is_amid(values)
         if pointwise:
             coded |= far
         else:
@@ -155,14 +157,19 @@ class _Watched:
         for i, rule in enumerate(rules.values()):
             suspect[:, i] &= not rule.only_codes
             suspect[:, i] |= rule.codes(outermost[:, i]).any(-1)
+        codes = amid.suspects(glance.excess, outermost)
+        suspect |= ~np.isnan(codes)
         cells = {key: np.flatnonzero(s) for key, s in zip(rules, suspect.T, strict=True) if s.any()}
         if not cells:
             return
         seen = Seen(self.seen.facts.copy())
-        found = self.tame.reduce(partial(_Searches.of, cells)).each
+        found = self.tame.reduce(
+            partial(_Searches.of, cells, dict(zip(rules, codes.T, strict=True)))
+        ).each
         for (key, numbers), search in zip(cells.items(), found, strict=True):
             for place, cell in enumerate(numbers):
-                search.judge(place, rules[key], Seen(seen.of(key).facts[cell]))
+                code = codes[cell, list(rules).index(key)]
+                search.judge(place, rules[key], code, Seen(seen.of(key).facts[cell]))
         if not np.array_equal(seen.facts, self.seen.facts, equal_nan=True):
             raise _WildValuesError(seen)
 
@@ -204,6 +211,7 @@ class _Glance(Totals):
 
     ends: Ends
     spread: Spread
+    excess: Array
     counts: _Counts
 
 
@@ -231,20 +239,24 @@ def _with_glance(
     n_cells, n_samples = block.shape
     starts = np.arange(0, n_samples, max(-(-n_samples // RUNS), 1))
     found, spreads = np.empty((3, n_cells, len(guard.rules), len(starts))), []
+    excess = np.empty((n_cells, len(guard.rules), len(amid.CANDIDATES)), int)
     for i, key in enumerate(guard.rules):
         values = _wanted(block, key)
         flat, points = values.reshape(n_cells, -1), values.shape[-1]
         found[0, :, i] = np.fmin.reduceat(flat, starts * points, axis=1)
         found[1, :, i] = np.fmax.reduceat(flat, starts * points, axis=1)
         found[2, :, i] = values[:, starts, np.arange(len(starts)) * 7 % points]
-        spreads.append(vars(Spread.of(probes(values))).values())
+        low = np.fmin.reduce(found[0, :, i], axis=None, initial=np.inf)
+        high = np.fmax.reduce(found[1, :, i], axis=None, initial=-np.inf)
+        excess[:, i] = amid.excess(few := probes(values), low, high)
+        spreads.append(vars(Spread.of(few)).values())
     lows, highs = (np.concatenate([each, found[2]], axis=-1) for each in found[:2])
     spread = Spread(*(np.stack(each, axis=1) for each in zip(*spreads, strict=True)))
     try:
         outcome = statistic(block)
     except ValueError as error:
         outcome = error
-    return _FirstPass(_Outcome(outcome), _Glance(Ends.of(lows, highs), spread, counts))
+    return _FirstPass(_Outcome(outcome), _Glance(Ends.of(lows, highs), spread, excess, counts))
 
 
 def _wanted(block: Block, key: Key) -> Array:
@@ -265,30 +277,38 @@ class _Search(Totals):
 
     values: Ends
     samples: Ends
+    distances: Ends
     n_values: Array
     n_samples: Array
 
     @classmethod
-    def of(cls, values: Array) -> "_Search":
+    def of(cls, values: Array, codes: Array) -> "_Search":
+        """`codes` are those suspected amid each cell's values, or NaN."""
         flat = values.reshape(len(values), -1)
         lows, highs = np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
         counts = ((~np.isnan(each)).sum(-1) for each in (flat, lows))
-        return cls(Ends.of(flat, flat), Ends.of(lows, highs), *counts)
+        distances = np.abs(flat[:, : flat.size * (not np.isnan(codes).all())] - codes[:, None])
+        return cls(
+            Ends.of(flat, flat), Ends.of(lows, highs), Ends.of(distances, distances), *counts
+        )
 
-    def judge(self, place: int, rule: Rule, seen: Seen) -> None:
+    def judge(self, place: int, rule: Rule, code: float, seen: Seen) -> None:
         """Note in one cell's `seen` what is wild. Codes go first, as they may hide the rest."""
 
         def note(bounds: Array, found: Array) -> None:
             np.copyto(bounds, found * [1, -1], where=~np.isnan(found))
 
-        values, samples = (
-            Ends(e.values[place], e.counts[place]) for e in (self.values, self.samples)
+        values, samples, distances = (
+            Ends(e.values[place], e.counts[place])
+            for e in (self.values, self.samples, self.distances)
         )
         if verdict := rule.by_value(values, self.n_values[place]):
             note(seen.codes, verdict.wild)
         elif verdict := rule.by_sample(samples, self.n_samples[place]):
             note(seen.far, verdict.wild)
             note(seen.fences, verdict.fences)
+        elif amid.is_code(code, distances) and np.isnan(seen.amid[1]):
+            seen.amid[:] = code, seen.amid[0]
 
 
 @dataclass(frozen=True)
@@ -296,5 +316,11 @@ class _Searches(Totals):
     each: tuple[_Search, ...]
 
     @classmethod
-    def of(cls, cells: Mapping[Key, Array], block: Block) -> "_Searches":
-        return cls(tuple(_Search.of(_wanted(block, key)[own]) for key, own in cells.items()))
+    def of(
+        cls, cells: Mapping[Key, Array], codes: Mapping[Key, Array], block: Block
+    ) -> "_Searches":
+        return cls(
+            tuple(
+                _Search.of(_wanted(block, key)[own], codes[key][own]) for key, own in cells.items()
+            )
+        )

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.blocks import Array, Block
+from xfda.numerics.screening.amid import is_at
 
 SEEN = "xfda_seen"
 """The fit's variable: (cells, inputs, facts)."""
@@ -23,7 +24,7 @@ class Seen:
 
     facts: Array
 
-    SIZE = 10
+    SIZE = 12
 
     @classmethod
     def nothing(cls, *shape: int) -> "Seen":
@@ -32,7 +33,7 @@ class Seen:
     @cached_property
     def wild_inputs(self) -> Array:
         """Of (cells, inputs, facts), the inputs that have a wild value in some cell."""
-        return np.flatnonzero(~np.isnan([self.codes, self.fences]).all((0, 1, 3)))
+        return np.flatnonzero(~np.isnan([self.codes, self.fences, self.amid]).all((0, 1, 3)))
 
     def of(self, key: Key) -> "Seen":
         return Seen(self.facts[..., row_of(key), :])
@@ -61,6 +62,16 @@ class Seen:
     def fences(self) -> Array:
         """Between those and the data."""
         return self.facts[..., 8:10]
+
+    @property
+    def amid(self) -> Array:
+        """Up to two codes that lay among the data."""
+        return self.facts[..., 10:12]
+
+    def is_amid(self, values: Array) -> Array:
+        """Of (cells, facts): flags those codes among (cells, samples, points) values."""
+        first, second = self.amid.T[..., None, None]
+        return is_at(values, first) | is_at(values, second)
 
 
 def row_of(key: Key) -> int:

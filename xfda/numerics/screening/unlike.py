@@ -30,7 +30,7 @@ def coded(values: Array, seen: Seen, codes: Codes) -> Array:
     margin = np.maximum(np.where(values < 0, 0.1, 1) * (high - low), NEAR * np.abs(values))
     found = ((values < low - margin) | (values > high + margin)) & ~is_trend
     found[found] = codes(values[found])
-    return found | (values == first) | (values == last)
+    return found | (values == first) | (values == last) | seen.is_amid(values)
 
 
 def is_unlike(values: Array, seen: Seen) -> Array:

@@ -18,6 +18,9 @@ _EITHER_SIGN = [*_NINES, 32767, 2**31, *10.0 ** np.arange(10, 30)]
 CODES = np.array([*_EITHER_SIGN, *np.negative([*_EITHER_SIGN, 99, 99.9, 99.99, 32768]), 65535])
 """What archives write for a missing value. 99 and −9 are too often real."""
 
+FLOAT32 = 1.2e-7
+"""The relative error of a code that was stored in single precision."""
+
 KEPT = 32
 """Distinct values kept at each end."""
 
@@ -42,11 +45,11 @@ class Codes:
     offset: float = 0.0
 
     def __call__(self, values: Array) -> Array:
-        """Flags the values that are codes, to the precision of float32."""
+        """Flags the values that are codes."""
         raw = np.array([-9999, -999, 9999] if self.scale else []) * self.scale + self.offset
         codes = np.sort([*CODES, *raw[np.abs(raw) > abs(self.scale)]])
         nearest = codes[np.searchsorted((codes[1:] + codes[:-1]) / 2, values)]
-        slack = np.clip(abs(self.scale) / 2, 1.2e-7 * np.abs(nearest), 1e-3 * np.abs(nearest))
+        slack = np.clip(abs(self.scale) / 2, FLOAT32 * np.abs(nearest), 1e-3 * np.abs(nearest))
         return np.abs(values - nearest) <= slack
 
 
