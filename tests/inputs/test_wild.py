@@ -196,6 +196,15 @@ def test_a_code_in_new_data_is_missing(fitted, name, code):
         xr.testing.assert_allclose(lazy.compute(), fitted[1].fda.predict(clean))
 
 
+@pytest.mark.parametrize("thin", [sparse, xr.Dataset.copy])
+def test_a_code_on_another_grid_is_not_interpolated(thin):
+    with warnings.catch_warnings(action="ignore"):  # Of curves without any value.
+        fit = thin(sample()).fda.plfm("y", "x", max_missing=0.3)
+    dirty, clean = spoilt(sample(seed=1).interp(t=np.linspace(0, 1, 17)), "x", [-999], 0.03)
+    with pytest.warns(UserWarning, match="holds -999"):
+        xr.testing.assert_allclose(fit.fda.predict(dirty), fit.fda.predict(clean))
+
+
 def test_every_use_of_new_data_notices_other_units(fitted):
     data, fit = fitted
     celsius = data.assign(x=data.x - 273.15)

@@ -9,6 +9,7 @@ import numpy as np
 
 from xfda.chunked import Field
 from xfda.inputs.arrays import Named
+from xfda.inputs.values import Numbers
 from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array
 from xfda.numerics.fpca.positions import REACH, Positions
@@ -48,8 +49,10 @@ class Visits(Variable):
         field = variable.field(item, role)
         if positions.points is None:
             return field
-        return replace(field, prepare=partial(_with_points, field.prepare, positions.points))
+        assert isinstance(field.prepare, Numbers)
+        stacking = partial(_with_points, field.prepare.resampling or np.asarray, positions.points)
+        return replace(field, prepare=replace(field.prepare, resampling=stacking))
 
 
-def _with_points(prepare: Callable[[Array], Array], points: Array, raw: Array) -> Array:
-    return np.stack(np.broadcast_arrays(prepare(raw), points), axis=-2)
+def _with_points(ordered: Callable[[Array], Array], points: Array, values: Array) -> Array:
+    return np.stack(np.broadcast_arrays(ordered(values), points), axis=-2)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,13 @@ def warn_of_wild_values(table: Table, arrays: Mapping[str, Array]) -> None:
         seen = Seen(arrays[SEEN]).of(key)
         values = np.unique([seen.codes, seen.far, seen.amid])
         if listed := [f"{value:.6g}" for value in values[~np.isnan(values)][:3]]:
-            found.append(f"{_name(field)!r} ({', '.join(listed)})")
+            found.append(f"{_numbers(field).name!r} ({', '.join(listed)})")
     outcomes = [f"{n_samples} sample(s) were dropped"] * bool(n_samples)
     outcomes += [f"{n_values} wild value(s) were taken as missing"] * bool(n_values)
     warn(
         f"{' and '.join(outcomes)}{', over all cells' * bool(table.cells)}: there are wild values "
-        f"of {', '.join(found)}, which stand apart from all others. Check the data for errors or undeclared "
-        "fill values."
+        f"of {', '.join(found)}, which stand apart from all others. Check the data for "
+        "errors or undeclared fill values."
     )
 
 
@@ -57,57 +58,86 @@ class _Input:
     trained: Key
     name: str
     codes: Codes
+    is_resampled: bool
 
+    def marks(self, values: Array, seen: Seen) -> Array | None:
+        """Flags the codes among (cells, samples, points) values, with a warning; None if none."""
+        if np.isnan(seen.amid).all() and not coded(_ends(values), seen, self.codes).any():
+            return None
+        if not (missing := coded(values, seen, self.codes)).any():
+            return None
+        warn(
+            f"{self.name!r} holds {values[missing][0]:.6g}, which was taken as missing: beside the "
+            "training data, it looks like an undeclared fill value."
+        )
+        return missing
 
-@dataclass(frozen=True)
-class Compared:
-    """A function of blocks of new data, which first compares them with the state `SEEN`."""
+    def checked(self, block: Block) -> Block:
+        values, seen = read(block, self.key), Seen(block.state[SEEN]).of(self.trained)
+        ends, (low, high) = _ends(values), seen.limits.T[..., None, None]
+        if np.isnan(seen.amid).all() and not ((ends < low) | (ends > high)).any():
+            return block
+        if not self.is_resampled and (missing := self.marks(values, seen)) is not None:
+            block = without(block, self.key, missing)
+        unlike = is_unlike(read(block, self.key), seen)
+        if 2 * unlike.sum() > (~np.isnan(ends[:, :1] + low)).sum():
+            warn(
+                f"The values of {self.name!r} are wholly unlike those that the fit was trained on, "
+                f"which ran from {low[unlike].min():.4g} to {high[unlike].max():.4g}. Check that "
+                "they have the same units, and the same transformation, such as a logarithm."
+            )
+        return block
 
-    function: Callable[[Block], Any]
-    inputs: tuple[_Input, ...]
-
-    def __call__(self, block: Block) -> Any:
-        for each in self.inputs if all(block.shape) else ():
-            values, seen = read(block, each.key), Seen(block.state[SEEN]).of(each.trained)
-            low, high = (f.reduce(values, axis=(1, 2)) for f in (np.fmin, np.fmax))
-            had_codes = not np.isnan(seen.amid).all()
-            if not (had_codes or ((low < seen.limits[:, 0]) | (high > seen.limits[:, 1])).any()):
-                continue
-            ends = np.stack([low, high], axis=1)[..., None]
-            if coded(values if had_codes else ends, seen, each.codes).any():
-                missing = coded(values, seen, each.codes)
-                warn(
-                    f"{each.name!r} holds {values[missing][0]:.6g}, which was taken as missing: it "
-                    "is a fill value by the look of it and of the training data."
-                )
-                block = without(block, each.key, missing)
-            unlike = is_unlike(read(block, each.key), seen)
-            if 2 * unlike.sum() > (~np.isnan(low + seen.limits[:, 0])).sum():
-                warn(
-                    f"The values of {each.name!r} are wholly unlike those that the fit was trained "
-                    f"on, which ran from {seen.limits[unlike][0, 0]:.4g} to "
-                    f"{seen.limits[unlike][0, 1]:.4g}. Check that they have the same units, and "
-                    "the same transformation, such as a logarithm."
-                )
-        return self.function(block)
+    def resampled(self, seen: Seen, resampling: Callable[[Array], Array], values: Array) -> Array:
+        missing = self.marks(values.reshape(1, 1, -1), seen) if values.size else None
+        if missing is not None:
+            values = np.where(missing.reshape(values.shape), np.nan, values)
+        return resampling(values)
 
 
 def compared(
     table: Table, function: Callable[[Block], Any], weights_as: str | None = None
 ) -> Callable[[Block], Any]:
-    """The function itself, if the table has no record of the training data to compare with.
+    """A function of blocks of new data, after a comparison with the training data.
 
-    The weights of new data are compared only if they stand for a role of the fit, `weights_as`.
+    Weights are compared only if they stand for a role of the fit, `weights_as`.
     """
-    if all(field.role != SEEN for field in table.fields):
-        return function
+    return partial(_after_checks, _inputs(table, weights_as), function)
+
+
+def with_early_masks(table: Table) -> Table:
+    """Interpolation would smear a code, so it goes before, judged by all the cells together."""
+    fields, numeric = {id(field): field for field in table.fields}, _numeric(table)
+    for each in (each for each in _inputs(table) if each.is_resampled):
+        facts = next(field.variable.values for field in table.fields if field.role == SEEN)
+        field, seen = numeric[each.key], Seen(facts).of(each.trained).overall()
+        numbers = _numbers(field)
+        resampling = partial(each.resampled, seen, numbers.resampling or np.asarray)
+        fields[id(field)] = replace(field, prepare=replace(numbers, resampling=resampling))
+    return replace(table, fields=tuple(fields.values()))
+
+
+def _inputs(table: Table, weights_as: str | None = None) -> list[_Input]:
+    """None of them, if the fit has no record of its training data, as in format 1."""
     inputs = []
-    for key, field in _numeric(table).items():
+    for key, field in _numeric(table).items() if SEEN in [f.role for f in table.fields] else ():
         role = weights_as if key == "weights" else str(key).removeprefix(BASELINE)
         if role is not None:
-            trained = int(role) if role.isdigit() else role
-            inputs.append(_Input(key, trained, _name(field), _codes(field)))
-    return Compared(function, tuple(inputs))
+            trained, numbers = int(role) if role.isdigit() else role, _numbers(field)
+            is_resampled = numbers.resampling is not None
+            inputs.append(_Input(key, trained, numbers.name, _codes(field), is_resampled))
+    return inputs
+
+
+def _after_checks(inputs: list[_Input], function: Callable[[Block], Any], block: Block) -> Any:
+    for each in inputs if all(block.shape) else ():
+        block = each.checked(block)
+    return function(block)
+
+
+def _ends(values: Array) -> Array:
+    """(cells, 2, 1): the lowest and the highest."""
+    return np.stack([f.reduce(values, axis=(1, 2)) for f in (np.fmin, np.fmax)], axis=1)[..., None]
 
 
 def _numeric(table: Table) -> dict[Key, Field]:
@@ -124,9 +154,9 @@ def _numeric(table: Table) -> dict[Key, Field]:
     }
 
 
-def _name(field: Field) -> str:
+def _numbers(field: Field) -> Numbers:
     assert isinstance(field.prepare, Numbers)
-    return field.prepare.name
+    return field.prepare
 
 
 def _codes(field: Field) -> Codes:

@@ -8,7 +8,7 @@ import xarray as xr
 from xfda.chunked import Field, Output, Table, map_samples
 from xfda.inputs.new_data import NewData, NewSamples, new_samples
 from xfda.inputs.variables import Variable
-from xfda.inputs.watching import compared
+from xfda.inputs.watching import compared, with_early_masks
 from xfda.numerics.blocks import Arrays, Block
 from xfda.numerics.screening.seen import SEEN
 from xfda.results.format import Fit
@@ -79,7 +79,7 @@ def with_state(
         for name in (*state, *[SEEN] * (SEEN in fit), *kept)
     ]
     fields = [replace(f, variable=_on_own_dims(f), core_dims=_own_dims(f)) for f in fields]
-    return replace(samples.table, derived=derived).with_fields(*fields)
+    return with_early_masks(replace(samples.table, derived=derived).with_fields(*fields))
 
 
 def _own_dims(field: Field) -> tuple[str, ...]:

@@ -11,10 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Mapped, Samples, Statistic, Totals, prepared
 from xfda.numerics.screening import amid
-from xfda.numerics.screening.seen import ROLES, SEEN, Key, Seen, probes, read, row_of, without
+from xfda.numerics.screening.search import Searches
+from xfda.numerics.screening.seen import (
+    ROLES,
+    SEEN,
+    Key,
+    Seen,
+    Spread,
+    probes,
+    read,
+    row_of,
+    weighed,
+    without,
+)
 from xfda.numerics.screening.wild import Ends, Rule
 
 RUNS = 64
@@ -82,7 +93,7 @@ def _screened(seen: Seen, pointwise: bool, block: Block) -> tuple[Block, "_Count
         if pointwise:
             coded |= far
         else:
-            far = (far & ~coded).any(-1, keepdims=True)
+            far = (far & ~coded).max(-1, keepdims=True)
             dropped |= far[..., 0]
             gaps |= far[..., 0] & (values.shape[-1] > 1)
         n_values += coded.sum(-1)
@@ -153,7 +164,7 @@ class _Watched:
 
     def _search(self, glance: "_Glance") -> None:
         rules, outermost = self.guard.rules, glance.ends.values[..., 0] * [1, -1]
-        suspect = glance.ends.openings().any((-2, -1))
+        suspect: Any = glance.ends.openings().any((-2, -1))
         for i, rule in enumerate(rules.values()):
             suspect[:, i] &= not rule.only_codes
             suspect[:, i] |= rule.codes(outermost[:, i]).any(-1)
@@ -164,7 +175,7 @@ class _Watched:
             return
         seen = Seen(self.seen.facts.copy())
         found = self.tame.reduce(
-            partial(_Searches.of, cells, dict(zip(rules, codes.T, strict=True)))
+            partial(Searches.of, cells, dict(zip(rules, codes.T, strict=True)))
         ).each
         for (key, numbers), search in zip(cells.items(), found, strict=True):
             for place, cell in enumerate(numbers):
@@ -172,37 +183,6 @@ class _Watched:
                 search.judge(place, rules[key], code, Seen(seen.of(key).facts[cell]))
         if not np.array_equal(seen.facts, self.seen.facts, equal_nan=True):
             raise _WildValuesError(seen)
-
-
-@dataclass(frozen=True)
-class Spread:
-    """The count, mean and centred sum of squares along the last axis, NaN aside."""
-
-    count: Array
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, values: Array) -> "Spread":
-        if np.isnan(total := values.sum(-1)).any():
-            known = ~np.isnan(values)
-            mean = ratio(np.where(known, values, 0).sum(-1), count := known.sum(-1))
-            centred = np.where(known, values - mean[..., None], 0)
-        else:
-            mean = ratio(total, count := np.full(total.shape, values.shape[-1]))
-            centred = values - mean[..., None]
-        return cls(count, mean, np.vecdot(centred, centred))
-
-    def merge(self, other: "Spread") -> "Spread":
-        count, step = self.count + other.count, other.mean - self.mean
-        share = ratio(other.count, count)
-        squares = self.squares + other.squares + step**2 * share * self.count
-        return Spread(count, self.mean + share * step, squares)
-
-    @property
-    def moments(self) -> Array:
-        deviation = np.sqrt(ratio(self.squares, self.count, np.nan))
-        return np.stack([self.mean + 0 * deviation, deviation], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -241,7 +221,7 @@ def _with_glance(
     found, spreads = np.empty((3, n_cells, len(guard.rules), len(starts))), []
     excess = np.empty((n_cells, len(guard.rules), len(amid.CANDIDATES)), int)
     for i, key in enumerate(guard.rules):
-        values = _wanted(block, key)
+        values = weighed(block, key)
         flat, points = values.reshape(n_cells, -1), values.shape[-1]
         found[0, :, i] = np.fmin.reduceat(flat, starts * points, axis=1)
         found[1, :, i] = np.fmax.reduceat(flat, starts * points, axis=1)
@@ -259,68 +239,5 @@ def _with_glance(
     return _FirstPass(_Outcome(outcome), _Glance(Ends.of(lows, highs), spread, excess, counts))
 
 
-def _wanted(block: Block, key: Key) -> Array:
-    """An input, with NaN in the samples that a weight of 0 leaves out."""
-    values = read(block, key)
-    if "weights" in block.named and not block.weights.all():
-        return np.where(block.weights[..., None] == 0, np.nan, values)
-    return values
-
-
 def _nothing(_: Block) -> Totals:
     return Totals()
-
-
-@dataclass(frozen=True)
-class _Search(Totals):
-    """All that the rule needs of one input, in the cells where it is suspect."""
-
-    values: Ends
-    samples: Ends
-    distances: Ends
-    n_values: Array
-    n_samples: Array
-
-    @classmethod
-    def of(cls, values: Array, codes: Array) -> "_Search":
-        """`codes` are those suspected amid each cell's values, or NaN."""
-        flat = values.reshape(len(values), -1)
-        lows, highs = np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
-        counts = ((~np.isnan(each)).sum(-1) for each in (flat, lows))
-        distances = np.abs(flat[:, : flat.size * (not np.isnan(codes).all())] - codes[:, None])
-        return cls(
-            Ends.of(flat, flat), Ends.of(lows, highs), Ends.of(distances, distances), *counts
-        )
-
-    def judge(self, place: int, rule: Rule, code: float, seen: Seen) -> None:
-        """Note in one cell's `seen` what is wild. Codes go first, as they may hide the rest."""
-
-        def note(bounds: Array, found: Array) -> None:
-            np.copyto(bounds, found * [1, -1], where=~np.isnan(found))
-
-        values, samples, distances = (
-            Ends(e.values[place], e.counts[place])
-            for e in (self.values, self.samples, self.distances)
-        )
-        if verdict := rule.by_value(values, self.n_values[place]):
-            note(seen.codes, verdict.wild)
-        elif verdict := rule.by_sample(samples, self.n_samples[place]):
-            note(seen.far, verdict.wild)
-            note(seen.fences, verdict.fences)
-        elif amid.is_code(code, distances) and np.isnan(seen.amid[1]):
-            seen.amid[:] = code, seen.amid[0]
-
-
-@dataclass(frozen=True)
-class _Searches(Totals):
-    each: tuple[_Search, ...]
-
-    @classmethod
-    def of(
-        cls, cells: Mapping[Key, Array], codes: Mapping[Key, Array], block: Block
-    ) -> "_Searches":
-        return cls(
-            tuple(
-                _Search.of(_wanted(block, key)[own], codes[key][own]) for key, own in cells.items()
-            )
-        )

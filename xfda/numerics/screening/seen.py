@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block
 from xfda.numerics.screening.amid import is_at
 
@@ -29,6 +30,12 @@ class Seen:
     @classmethod
     def nothing(cls, *shape: int) -> "Seen":
         return cls(np.full((*shape, cls.SIZE), np.nan))
+
+    def overall(self) -> "Seen":
+        """Of (..., facts): one cell whose pairs span those of all."""
+        pairs = self.facts.reshape(-1, self.SIZE // 2, 2)
+        spans = np.fmin.reduce(pairs[..., 0]), np.fmax.reduce(pairs[..., 1])
+        return Seen(np.stack(spans, axis=-1).reshape(1, -1))
 
     @cached_property
     def wild_inputs(self) -> Array:
@@ -79,9 +86,17 @@ def row_of(key: Key) -> int:
 
 
 def read(block: Block, key: Key) -> Array:
-    """(cells, samples, points), a scalar having one point."""
+    """(cells, samples, points), a scalar having one point. Any positions of visits are left out."""
     values = block.named[key] if isinstance(key, str) else block.predictors[key]
-    return values if values.ndim > 2 else values[..., None]
+    return values[:, :, 0] if values.ndim == 4 else np.atleast_3d(values)
+
+
+def weighed(block: Block, key: Key) -> Array:
+    """An input, with NaN in the samples that a weight of 0 leaves out."""
+    values = read(block, key)
+    if "weights" in block.named and not block.weights.all():
+        return np.where(block.weights[..., None] == 0, np.nan, values)
+    return values
 
 
 def without(block: Block, key: Key, missing: Array) -> Block:
@@ -98,3 +113,34 @@ def probes(values: Array) -> Array:
     """(cells, values): three points of each curve, which cost far less to read than all."""
     points = values.shape[-1]
     return values[..., points // 6 :: -(-points // 3)].reshape(len(values), -1)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The count, mean and centred sum of squares along the last axis, NaN aside."""
+
+    count: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Spread":
+        if np.isnan(total := values.sum(-1)).any():
+            known = ~np.isnan(values)
+            mean = ratio(np.where(known, values, 0).sum(-1), count := known.sum(-1))
+            centred = np.where(known, values - mean[..., None], 0)
+        else:
+            mean = ratio(total, count := np.full(total.shape, values.shape[-1]))
+            centred = values - mean[..., None]
+        return cls(count, mean, np.vecdot(centred, centred))
+
+    def merge(self, other: "Spread") -> "Spread":
+        count, step = self.count + other.count, other.mean - self.mean
+        share = ratio(other.count, count)
+        squares = self.squares + other.squares + step**2 * share * self.count
+        return Spread(count, self.mean + share * step, squares)
+
+    @property
+    def moments(self) -> Array:
+        deviation = np.sqrt(ratio(self.squares, self.count, np.nan))
+        return np.stack([self.mean + 0 * deviation, deviation], axis=-1)

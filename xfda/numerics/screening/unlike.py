@@ -3,8 +3,7 @@
 import numpy as np
 
 from xfda.numerics.blocks import Array
-from xfda.numerics.screening.guard import Spread
-from xfda.numerics.screening.seen import Seen, probes
+from xfda.numerics.screening.seen import Seen, Spread, probes
 from xfda.numerics.screening.wild import NEAR, Codes
 
 KELVIN = 273.15
