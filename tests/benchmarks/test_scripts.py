@@ -24,6 +24,7 @@ from tests.benchmarks import (
     spectra,
     spectra_sources,
     timing,
+    wild_values,
 )
 
 
@@ -127,3 +128,8 @@ def test_the_comparisons_with_refund_run_without_r(capsys, monkeypatch):
     monkeypatch.setattr(r, "available", lambda: False)
     against_refund.main(quick=True)
     assert "Skipping `pffr`" in capsys.readouterr().out
+
+
+def test_the_guard_against_wild_values_is_counted():
+    assert wild_values.false_alarms(2, [(50, 3)])["Gaussian"] == [0]
+    assert wild_values.misses(1, [(50, 3)])["kelvin"] == [0]
