@@ -1,5 +1,7 @@
 """Grids of two dims in the regressions."""
 
+import itertools
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -102,8 +104,24 @@ def test_a_region_across_the_date_line_is_one_piece():
     slope = fits[1].fda.slope().slope
     assert slope.lon.equals(west.lon)
     np.testing.assert_allclose(western(fits[0].fda.slope().slope), slope, rtol=1e-5)
+    windows = slice(170, 200), slice(170, -160), slice(-190, -160)
+    box = ((data.lon > 170) & (data.lon < 200)) * areas(data, (20, 10))
+    for fit, window in itertools.product(fits, windows):
+        held = fit.fda.cumulative(values=[291], reference=290, window={"lon": window})
+        assert held["cumulative"].item() == pytest.approx(
+            (fits[0].fda.slope().slope * box).sum().item(), rel=1e-5
+        )
     rounded = west.assign_coords(lon=west.lon.astype("f4"))
     np.testing.assert_allclose(fits[0].fda.predict(rounded), fits[1].fda.predict(data), atol=1e-7)
+
+
+def test_new_maps_may_be_global_and_finer():
+    fine = ocean(lon=np.arange(0, 360, 10.0))
+    region = western(fine).sel(lon=np.arange(-60.0, 61, 20))
+    fit = region.fda.plfm("y", "sst", dim=MAP)
+    np.testing.assert_allclose(fit.fda.predict(fine), fit.fda.predict(region))
+    with pytest.raises(ValueError, match="the fit needs"):
+        fit.fda.predict(fine.sel(lon=slice(0, 100)))
 
 
 def test_each_cell_has_its_own_land(data):

@@ -17,7 +17,7 @@ def as_dims(dims: Dims | None) -> list[Hashable]:
 def one_dim(dim: Dims | None, argument: str = "dim") -> Hashable:
     """For the operations that take no maps."""
     if not isinstance(dim, list | tuple):
-        return dim  # type: ignore[return-value]
+        return dim
     if len(dim) != 1:
         raise ValueError(
             f"This takes curves along one dim, but got {argument}={list(dim)}. Maps are for plafm, "
@@ -68,7 +68,7 @@ def grid_or_map(curve: Named, dim: Dims | None, others: Sequence[Hashable]) -> H
             f"A grid has one dim, or two different ones for a map; got dim={dims}. Pass each level "
             f"of {curve.name!r} as a map of its own, or reduce it over one dim."
         )
-    return grid_dim(curve, dim, others, maps=True)  # type: ignore[arg-type]
+    return grid_dim(curve, dim, others, maps=True)
 
 
 def outer_sizes(inputs: Sequence[Named], grid_dims: Sequence[Hashable]) -> Sizes:

@@ -72,6 +72,14 @@ def turned_to(longitude: Grid, known: Grid) -> Grid:
     return replace(longitude, numbers=np.where(same, nearest, numbers))
 
 
+def eastward(labels: Array, first: float | None, last: float | None) -> Array:
+    """Flags the longitudes from one east to another, however each is numbered. The labels run from
+    west to east, and an end that is None is theirs."""
+    first, last = labels[0] if first is None else first, labels[-1] if last is None else last
+    span = last - first if last >= first else (last - first) % TURN
+    return (labels.astype(float) - first + _ROUNDING) % TURN <= span + 2 * _ROUNDING
+
+
 def widths(axis: Grid, role: str | None) -> Array:
     """In km, such that a latitude's times a longitude's is the area of their cell.
 

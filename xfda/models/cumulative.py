@@ -10,7 +10,9 @@ import xarray as xr
 
 from xfda.chunked import single_threaded_blas
 from xfda.inputs.arrays import Named, aligned, plain_labels
+from xfda.inputs.geography import LONGITUDE, eastward
 from xfda.inputs.grids import Grid
+from xfda.inputs.maps import MapGrid
 from xfda.inputs.series import Timeline
 from xfda.inputs.units import check_units
 from xfda.inputs.variables import Variable
@@ -115,10 +117,10 @@ def check_held(model: Additive, number: int, reference: object, *others: object)
         return
     support = model.record("report").states[number].support
     low, high = np.fmin.reduce(support, axis=None), np.fmax.reduce(support, axis=None)
-    given = np.asarray(reference)
-    if (far := (given < 2 * low - high) | (given > 2 * high - low)).any():
+    numbers = np.asarray(reference)
+    if (far := (numbers < 2 * low - high) | (numbers > 2 * high - low)).any():
         raise ValueError(
-            f"reference={given[far].flat[0]:g} lies far outside the training values of "
+            f"reference={numbers[far].flat[0]:g} lies far outside the training values of "
             f"{variable.name!r}, {low:.4g} to {high:.4g}. Give it in their units."
         )
 
@@ -154,7 +156,7 @@ def _given(reference: Reference | None, cells: xr.DataArray) -> Array | None:
     return item.array.variable.set_dims(cells.sizes).values.ravel()
 
 
-def _points_in(grid: Grid, window: Window | None) -> Array:
+def _points_in(grid: Grid, window: Window | None, role: str | None = None) -> Array:
     """Flags the ascending points from one label to another, both included.
 
     On a cyclic grid, a window whose start is after its end wraps around.
@@ -163,7 +165,8 @@ def _points_in(grid: Grid, window: Window | None) -> Array:
     if window is None:
         return positions >= 0
     if isinstance(window, Mapping) and window.keys() <= set(grid.dims):
-        flags = [_points_in(axis, window.get(axis.dim)) for axis in grid.axes]
+        axes = zip(grid.axes, grid.roles if isinstance(grid, MapGrid) else [None], strict=True)
+        flags = [_points_in(axis, window.get(axis.dim), role) for axis, role in axes]
         return reduce(np.logical_and.outer, flags).ravel()
     if isinstance(window, Mapping) or len(grid.axes) > 1:
         raise ValueError(
@@ -178,16 +181,24 @@ def _points_in(grid: Grid, window: Window | None) -> Array:
     if grid.clock is None and not all(isinstance(end, Real | None) for end in ends):
         raise ValueError(f"{grid.dim!r} holds numbers, and so must window; got {window!r}.")
     labels = grid.numbers if grid.coordinate is None else plain_labels(grid.coordinate)
-    points = xr.DataArray(positions, {"point": labels[grid.order]}, "point")
-    slices = [window]
-    if not points.sel(point=window).size and None not in ends:
-        wrapped = [slice(window.start, None), slice(window.stop)]
-        between = points.sel(point=slice(window.stop, window.start)).size
-        slices = wrapped if grid.period and between else [slice(window.stop, window.start)]
-    inside = np.isin(positions, np.concatenate([points.sel(point=each) for each in slices]))
+    if role == LONGITUDE:
+        inside = eastward(labels[grid.order], window.start, window.stop)
+    else:
+        inside = _between(labels[grid.order], window, bool(grid.period))
     if not inside.any():
         raise ValueError(
             f"The window {window.start} to {window.stop} holds no point of {grid.dim!r}, which "
             f"runs from {grid.describe()}."
         )
     return inside
+
+
+def _between(labels: Array, window: slice, periodic: bool) -> Array:
+    positions = np.arange(len(labels))
+    points = xr.DataArray(positions, {"point": labels}, "point")
+    slices = [window]
+    if not points.sel(point=window).size and None not in (window.start, window.stop):
+        wrapped = [slice(window.start, None), slice(window.stop)]
+        between = points.sel(point=slice(window.stop, window.start)).size
+        slices = wrapped if periodic and between else [slice(window.stop, window.start)]
+    return np.isin(positions, np.concatenate([points.sel(point=each) for each in slices]))

@@ -294,7 +294,9 @@ class Regression(ABC):
         curve, *weights = map(self.formula.variable, term.inputs)
         if getattr(term, "weighting", "") == "observed":
             return "1"
-        return weights[0].units if weights else curve.grid and measure_units(curve.grid)
+        if weights:
+            return weights[0].units
+        return measure_units(curve.grid) if curve.grid else None
 
     @property
     def curves(self) -> dict[str, int]:

@@ -47,7 +47,7 @@ def _equation(model: Regression) -> str:
     if offset := model.formula.extras.get("offset"):
         right.append(f"offset({offset.name})")
     title = f"{model.fit.model}: {model.response.name} ~ {' + '.join(right)}"
-    return title + (f", along {grid.dim}" if grid else "")
+    return title + (f", along {' × '.join(map(str, grid.dims))}" if grid else "")
 
 
 def _reference_levels(model: Regression) -> dict[str, str]:

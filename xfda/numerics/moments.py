@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -59,7 +59,7 @@ class Moments:
         batch = (shape[0], shape[2])
         means = [_sum_samples(column, weights) for column in columns]
         if any(has_gaps(mean) for mean in means):
-            gapped = np.isnan(np.broadcast_arrays(*means)).any(0).any(0)
+            gapped: Any = np.isnan(np.broadcast_arrays(*means)).any(0).any(0)
             if 0 < gapped.sum() < len(gapped) and _never_complete(columns, gapped):
                 return cls._beside_mask(columns, weights, ~gapped)
             columns, weights = complete_cases(columns, weights)

@@ -276,7 +276,7 @@ class Fit:
         found = {}
         for name in names:
             variable = self.variable(name)
-            core = {dim: variable.sizes[dim] for dim in self.core_dims(name)}
+            core: dict[Hashable, int] = {dim: variable.sizes[dim] for dim in self.core_dims(name)}
             sizes = {**self.cells.sizes, **core}
             values = (variable if variable.ndim == len(sizes) else variable.set_dims(sizes)).values
             # What cells share is not copied for each.

@@ -1,7 +1,5 @@
 """Measuring and filling the gaps in curves."""
 
-from typing import Any
-
 import numpy as np
 
 from xfda.numerics.arrays import ratio
@@ -60,22 +58,23 @@ def fill_gaps(values: Array, mean_curve: Array, domain: Domain) -> Array:
     return filled
 
 
-def _interpolate_maps(flat: Array, domain: Any) -> Array:
+def _interpolate_maps(rows: Array, domain: Domain) -> Array:
     """Along both axes. A line counts inversely to the variance of a random walk that it bridges, so
     the one with nearer values leads."""
-    maps, total, weight = flat.reshape(-1, *domain.shape), np.zeros(()), np.zeros(())
+    assert isinstance(domain, MapDomain)
+    maps, total, weight = rows.reshape(-1, *domain.shape), np.zeros(()), np.zeros(())
     for axis, line, stretch in zip((1, 2), domain.axes, domain.stretch, strict=True):
         turned = maps.swapaxes(axis, 2)
-        rows = turned.reshape(-1, turned.shape[-1])
-        found, start, stop = _neighbours(rows, line)
+        lines = turned.reshape(-1, turned.shape[-1])
+        found, start, stop = _neighbours(lines, line)
         before, after = np.abs(line.points - start), np.abs(stop - line.points)
         # At an end, both neighbours are the same point.
         variance = np.where(start == stop, before, ratio(before * after, before + after))
-        trust = ratio(np.ones(1), stretch * variance) * ~np.isnan(rows).all(-1, keepdims=True)
-        values = np.nan_to_num(found.by_row(rows))
+        trust = ratio(np.ones(1), stretch * variance) * ~np.isnan(lines).all(-1, keepdims=True)
+        values = np.nan_to_num(found.by_row(lines))
         total = total + (trust * values).reshape(turned.shape).swapaxes(axis, 2)
         weight = weight + trust.reshape(turned.shape).swapaxes(axis, 2)
-    return ratio(total, weight).reshape(flat.shape)
+    return ratio(total, weight).reshape(rows.shape)
 
 
 def _interpolate_rows(rows: Array, domain: Domain) -> Array:
