@@ -20,6 +20,7 @@ def fixed_columns(data, intercept):
 @pytest.mark.parametrize(
     ("n", "kernel"), [(50, PAPER), (450, PAPER), (50, Gaussian(0.3, 2)), (50, Linear(0.1))]
 )
+@pytest.mark.filterwarnings("ignore:.*wholly unlike")
 def test_a_given_penalty_matches_the_dense_solve_even_far_outside(n, kernel, intercept, lam):
     data, new = curves(n, 11), curves(24, 11, seed=1)
     data["x"] += 3

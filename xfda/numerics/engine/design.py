@@ -260,7 +260,7 @@ class Design:
             for number in self._multiplied:
                 means[:, number] = np.nanmean(measured.others[number][-1].whole[cells], axis=1)
             states.append(Origins(means))
-        states += [CurveState(each.fences[cells], each.mean_curve[cells]) for each in extents]
+        states += [CurveState(each.mean_curve[cells]) for each in extents]
         return cells, tuple(states)
 
     def screen(self, block: Block, states: States, *, training: bool = False) -> Screened:

@@ -37,10 +37,6 @@ class Extent:
     limits: Array
     bulk: Array
 
-    @property
-    def fences(self) -> Array:
-        return self.limits
-
 
 @dataclass(frozen=True)
 class Extremes:

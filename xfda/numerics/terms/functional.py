@@ -137,11 +137,9 @@ class Functional(CurveTerm):
 
     def learn(self, extent: Extent) -> FunctionalState:
         """The rest comes with `described`."""
-        scaling, later = value_scaling(self.kernel, extent, self.centred), extent.fences[:, :0]
+        scaling, later = value_scaling(self.kernel, extent, self.centred), extent.limits[:, :0]
         described = dict.fromkeys(["support", "weights", "means", "clipped", "histogram"], later)
-        return FunctionalState(
-            extent.fences, extent.mean_curve, scaling, bulk=extent.bulk, **described
-        )
+        return FunctionalState(extent.mean_curve, scaling, bulk=extent.bulk, **described)
 
     def write_features(
         self,

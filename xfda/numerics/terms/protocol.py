@@ -97,9 +97,8 @@ class ScalarTerm(Term):
 
 @dataclass(frozen=True)
 class CurveState:
-    """What screening needs. The fences apply in training alone, and are not saved."""
+    """What screening needs."""
 
-    fences: Array
     mean_curve: Array = private("mean of the training curves", "point")
 
     def where_seen(self, values: Array) -> Array:
@@ -124,7 +123,7 @@ class CurveTerm(Term):
         return Curves(values[0])
 
     def learn(self, extent: Extent) -> Any:
-        return CurveState(extent.fences, extent.mean_curve)
+        return CurveState(extent.mean_curve)
 
     @abstractmethod
     def write_features(
