@@ -310,3 +310,5 @@ def test_a_seasonal_spline_is_not_carried_into_other_years():
     later = data.assign_coords(time=data.time + np.timedelta64(3650, "D"))
     with pytest.raises(ValueError, match="beyond the dates"):
         fit.fda.contrast(later, data, over="time")
+    with pytest.warns(UserWarning, match="beyond the dates"):
+        fit.fda.predict(later)

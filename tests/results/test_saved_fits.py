@@ -79,7 +79,7 @@ def on_curves(data, curves="x", **options):
 
 
 DATA = {"data": two_cells, "masked": masked, "single": single, "dated": dated, "sparse": sparse}
-PAST = {"lags": (0, 0.5), "stationary": True}
+PAST = {"lags": (0, 0.5), "stationary": True, "lag_rule": "trapezoid"}
 
 FITS = {
     "plafm": ("data", lambda d: additive(d, covariates=["z", "group"])),
@@ -132,7 +132,14 @@ FITS = {
         "single",
         lambda d: on_curves(d, covariates=["z", "group"], weights="w", cluster="subject"),
     ),
-    "function_on_function_history": ("dated", lambda d: on_curves(d, lags=(0, 0.5))),
+    "function_on_function_history": (
+        "dated",
+        lambda d: on_curves(d, lags=(0, 0.5), lag_rule="trapezoid"),
+    ),
+    "function_on_function_summed": (
+        "single",
+        lambda d: on_curves(d, lags=(0, 0.5), stationary=True),
+    ),
     "function_on_function_two_curves": (
         "single",
         lambda d: on_curves(d, ["clock", "daily"], period={"clock": 24}, intercept=False),
@@ -154,6 +161,7 @@ FITS = {
         "single",
         lambda d: linear(d, covariates=[Random("subject", slope="z"), Fixed(["group", "flag"])]),
     ),
+    "plafm_lags": ("dated", lambda d: d.fda.plafm("y", "z", lags=(0, 2), sample_dims="sample")),
     "plfm_pooled": ("data", lambda d: linear(d, pool="lat")),
     "concurrent_ridge_fixed": (
         "single",

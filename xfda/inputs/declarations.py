@@ -32,6 +32,8 @@ class Context:
         How many the model can afford for the term, which `by` then multiplies.
     earlier
         The terms that were declared before it.
+    n_curves
+        In the whole model.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Context:
     most_features: int
     response: Variable
     earlier: tuple[Term, ...]
+    n_curves: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,5 +195,6 @@ def _terms(frame: Frame, declarations: Sequence[Declaration], most: int) -> tupl
         afforded = max(min(most, 3 * most // copies), most // 3)
         settings = formula.intercept, frame.table.n_samples, afforded, formula.response, terms
         variables = [formula.variable(str(source)) for source in each.inputs]
-        terms += (replace(each.term(variables, Context(name, *settings)), by=by),)
+        context = Context(name, *settings, len(formula.curves))
+        terms += (replace(each.term(variables, context), by=by),)
     return terms

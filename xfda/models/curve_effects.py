@@ -18,7 +18,7 @@ from xfda.inputs.maps import check_weights, spread
 from xfda.inputs.series import Timeline
 from xfda.inputs.variables import Variable
 from xfda.kernels import Gaussian, Kernel, Linear
-from xfda.numerics.bases.curves import curve_basis, is_explicit
+from xfda.numerics.bases.curves import curve_basis, has_value_scale, is_crowded, is_explicit
 from xfda.numerics.bases.maps import Patches
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import GapRule
@@ -89,12 +89,15 @@ class CurveEffect(Curve):
         ragged = self.weighting == "observed" or variables[-1].weighting in ("numbers", "mask")
         centred = context.intercept and not ragged
         first_lag = self.lags[0] if self.lags else None
+        lean = first_lag is None and not has_value_scale(self.kernel)
+        lean = lean and is_crowded(context.n_curves, context.n_samples)
+        basis = curve_basis(self.kernel, grid.domain, context.name, centred, 0.0, first_lag, lean)
         return Functional(
             name=context.name,
             inputs=tuple(variable.name for variable in variables),
             rule=GapRule(grid.domain, self.max_missing, trust_all=is_explicit(self.kernel)),
             kernel=self.kernel,
-            basis=curve_basis(self.kernel, grid.domain, context.name, centred, 0.0, first_lag),
+            basis=basis,
             length=grid.length,
             centred=centred,
             ragged=ragged,

@@ -7,6 +7,7 @@ import xarray as xr
 from xfda.inputs.arguments import one_of, share
 from xfda.inputs.new_data import NewData
 from xfda.models.additive import Additive
+from xfda.models.beyond import outrun_message, splines_outrun
 from xfda.models.coefficients import coefficient_limits
 from xfda.models.concurrent import Concurrent
 from xfda.models.effects import Values, effect_of
@@ -40,6 +41,8 @@ def _predicted(fit: xr.Dataset, new: NewData, **options: Any) -> xr.Dataset:
     model = regression_of(fit)
     found = model.predict(new, **options)
     warn_of_unknown_levels(model, new, **options)
+    for variable in splines_outrun(model, new, [each for _, each in model.roles(**options)]):
+        warn(outrun_message(variable))
     return found
 
 

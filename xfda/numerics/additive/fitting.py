@@ -96,10 +96,12 @@ class AdditiveModel(Model):
         if not len(cells):
             return results.arrays
         bounds = design.kept(measured) if family.separable and design.groups.fixed else None
+        if bounds is not None and family.needs_bulk:
+            bounds = family.at_bound(Observed(bounds, 1, 0, np.zeros(())))
         samples, n_uninformative = design.informative(samples, measured, cells, bounds)
         bulk = np.zeros((2, len(cells), 1))
         if family.needs_bulk:
-            bulk = np.nanquantile(design.kept(measured)[cells], [0.1, 0.9], 1, keepdims=True)
+            bulk = family.bulk(design.kept(measured)[cells])
         training = Training(
             design,
             family,

@@ -14,7 +14,7 @@ from xfda.numerics.bases import maps
 from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.lags import lag_basis
 from xfda.numerics.bases.maps import MapDomain, Patches
-from xfda.numerics.bases.points import PointBasis
+from xfda.numerics.bases.points import MAX_POINTS, PointBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Totals
@@ -35,6 +35,8 @@ DEGREE = 11
 LAG_DEGREE = 15
 """A long series shows more of the shape, such as the bend at the bottom of a J. One prior for all
 shapes then beats three, as there are fewer weights for chance to mislead."""
+LEAN_POINTS, LEAN_DEGREE, LEAN_GRID_SCALES = 40, 7, (0.2, 0.6, 2.0)
+"""About a third of the usual features, and so a twentieth of the solver's work."""
 LADDER_TOLERANCE = 1e-2
 """A tuned kernel is no one's exact formula, so its basis can stop long before `EXACT`."""
 
@@ -155,6 +157,12 @@ class CurveBasis:
         return any(isinstance(part.values, Chebyshev) for part in self.parts)
 
 
+def is_crowded(n_curves: int, n_samples: int) -> bool:
+    """Whether curves should be lean. The solver's time grows as the cube of the fewer of features
+    and samples, and under a thousand samples for each curve cannot use all their features."""
+    return n_curves >= 5 and 500 < n_samples < 1000 * n_curves
+
+
 def is_explicit(kernel: Kernel) -> bool:
     """Whether every scale is given."""
     return kernel is not None and None not in vars(kernel).values()
@@ -172,17 +180,19 @@ def curve_basis(
     centred: bool,
     value_range: float = 0.0,
     first_lag: int | None = None,
+    lean: bool = False,
 ) -> CurveBasis:
     """The basis for a kernel. `value_range` is needed if it has a value scale.
 
     With `centred`, an intercept absorbs functions of t alone. With `first_lag`, t is a lag.
+    A `lean` one has fewer features, where its scales are tuned.
     """
     if isinstance(domain, MapDomain):
         patches = Patches.of(domain)
         domain = patches.domain(domain) if patches else domain
-        return _built(kernel, domain, name, centred, value_range, first_lag)
+        return _built(kernel, domain, name, centred, value_range, first_lag, lean)
     points = domain.points.astype(float).tobytes()
-    return _cached(kernel, points, domain.periodic, name, centred, value_range, first_lag)
+    return _cached(kernel, points, domain.periodic, name, centred, value_range, first_lag, lean)
 
 
 @lru_cache(maxsize=4)
@@ -198,6 +208,7 @@ def _built(
     centred: bool,
     value_range: float,
     first_lag: int | None,
+    lean: bool,
 ) -> CurveBasis:
     scale = None if kernel is None else kernel.grid_scale
 
@@ -222,7 +233,8 @@ def _built(
         elif isinstance(domain, MapDomain):
             slope = maps.point_basis(domain, first_lag)
         else:
-            slope = PointBasis.of(domain, ladder, LADDER_TOLERANCE)
+            most = LEAN_POINTS if lean else MAX_POINTS
+            slope = PointBasis.of(domain, ladder, LADDER_TOLERANCE, most)
         parts.append(Part(Identity(), slope, np.ones((1, 1, 1))))
     if isinstance(kernel, Gaussian) and kernel.value_scale is not None:
         half = value_range / (2 * kernel.value_scale)
@@ -234,8 +246,8 @@ def _built(
         parts.append(Part(polynomials, grid, polynomials.spline_prior()[None]))
     elif not isinstance(kernel, Linear):
         # With an intercept, the constant polynomial adds nothing.
-        polynomials = Chebyshev(int(centred), DEGREE)
-        grid = on_grid(GAUSSIAN_GRID_SCALES)
+        polynomials = Chebyshev(int(centred), LEAN_DEGREE if lean else DEGREE)
+        grid = on_grid(LEAN_GRID_SCALES if lean else GAUSSIAN_GRID_SCALES)
         check_rank(polynomials.size * grid.rank, kernel, name, None)
         priors = polynomials.priors(VALUE_SCALES)
         if kernel is None:

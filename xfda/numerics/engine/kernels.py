@@ -75,7 +75,7 @@ Kernels = Written | Factored
 def kernels_of(features: Array, prior: Prior, active: Array) -> Kernels:
     """For the steps of REML."""
     if (count := int(active.sum())) > MOST_WRITTEN:
-        return Factored(features, prior, active)
+        return Factored(*prior.used(features, active))
     cells, size, _ = features.shape
     matrices = np.empty((cells, count, size, size))
     for j, whitened in enumerate(prior.whitened(features, active)):

@@ -162,6 +162,14 @@ class Prior:
     def columns(self) -> list[slice]:
         return slices([block.size for block in self.blocks])
 
+    def used(self, rows: Array, active: Array) -> tuple[Array, "Prior", Array]:
+        """The columns, the prior and the flags of those blocks that have an active candidate."""
+        kept = [each for each in self._by_block(rows, active) if each[2].any()]
+        if len(kept) in (0, len(self.blocks)):
+            return rows, self, active
+        blocks, columns, flags = zip(*kept, strict=True)
+        return np.concatenate(columns, axis=-1), Prior(blocks), np.concatenate(flags)
+
     def times(self, rows: Array, weights: Array) -> Array:
         """(cells, n, size) rows times each cell's prior covariance."""
         products = [

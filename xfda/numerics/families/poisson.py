@@ -11,12 +11,15 @@ LARGEST_ETA = 200.0
 
 
 class Poisson(Family):
-    name, link, separable = "poisson", "log", True
+    name, link, separable, needs_bulk = "poisson", "log", True, True
     least_dispersion = 1.0
     domain = "counts of 0 or more"
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, LARGEST_ETA))
+
+    def bulk(self, responses: Array) -> Array:
+        return np.nanmean(responses, 1, keepdims=True)[None]
 
     def is_valid(self, observed: Observed) -> Array:
         return observed.y >= 0
@@ -25,7 +28,9 @@ class Poisson(Family):
         return -1.0 * (observed.y == 0)
 
     def start(self, observed: Observed) -> tuple[Array, Local]:
-        eta = np.log(observed.y + 0.5)
+        """Each count's posterior mean under a gamma prior of shape ½ about the mean count. From
+        above, Newton's method descends by at most 1 a step, so rare events must start low."""
+        eta = np.log((observed.y + 0.5) / (1 + 0.5 / np.maximum(observed.bulk[0], 0.01)))
         return eta, self.local(observed, eta, None)
 
     def local(self, observed: Observed, eta: Array, controls: Controls | None) -> Local:

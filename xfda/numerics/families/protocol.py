@@ -14,7 +14,7 @@ from xfda.numerics.inference.bands import t_quantile
 class Observed:
     """A block's (cells, samples) responses, with what a family may need beside them.
 
-    `bulk` is (2, cells, 1): each cell's first and last decile, if the family `needs_bulk`.
+    `bulk` is the family's own, if it `needs_bulk`.
     """
 
     y: Array
@@ -125,6 +125,10 @@ class Family(ABC):
     def mean(self, eta: Array) -> Array:
         """The inverse link."""
         return eta
+
+    def bulk(self, responses: Array) -> Array:
+        """(k, cells, 1), from (cells, samples) responses: here the first and the last decile."""
+        return np.nanquantile(responses, [0.1, 0.9], 1, keepdims=True)
 
     def is_valid(self, observed: Observed) -> Array:
         return np.ones(observed.y.shape, bool)
