@@ -167,6 +167,8 @@ HONEST = {
     "top-coded": lambda rng, shape: rng.lognormal(5.5, 1, shape).round().clip(max=999),
     "bimodal": lambda rng, shape: rng.normal(size=shape) + 1e3 * (rng.random(shape) < 0.1),
     "hectopascals": lambda rng, shape: rng.normal(1013, 5, shape).round(),
+    "about 1e10": lambda rng, shape: rng.normal(1e10, 1, shape),
+    "about -999": lambda rng, shape: rng.normal(-999, 0.01, shape),
     "prices": lambda rng, shape: np.where(
         rng.random(shape) < 0.1, 999, rng.uniform(500, 1500, shape).round(2)
     ),

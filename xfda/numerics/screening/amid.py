@@ -41,5 +41,5 @@ def is_code(code: float, distances: Ends) -> bool:
         return False
     # Prices and reported amounts do heap at 999, but they are round.
     is_round = np.abs(nearest * 100 - np.round(nearest * 100))[others] <= 100 * FLOAT32 * abs(code)
-    repeats = counts[~others].sum() >= TIMES * counts[others].max()
+    repeats = counts[~others].max(initial=0) >= TIMES * counts[others].max()
     return bool(repeats and (code < 0 or is_round.mean() < 0.5))

@@ -167,7 +167,9 @@ class Rule:
             return gap > margin * rest.range
 
         coded = self.codes(ends.values * [[1], [-1]])
-        if (coded | np.isnan(ends.values)).all() and not self.may_be_constant:
+        # Data that varies a little about 1e10 is within rounding of a code, and is none.
+        varies = (np.diff(ends.values) < 1e-5 * np.abs(ends.values[:, 1:])).any()
+        if (coded | np.isnan(ends.values)).all() and not (varies or self.may_be_constant):
             return Verdict(np.array([-ends.values[1, 0], np.nan]), np.full(2, np.nan))
         return _innermost(ends, coded[:, :-9] | ends.openings(), is_wild)
 
