@@ -21,6 +21,17 @@ def shared_data():
     return DATA
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """That folder may hold only some of the sets."""
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if str(DATA) not in str(error.filename or error):
+            raise
+        pytest.skip(f"XFDA_DATA lacks a file: {error}")
+
+
 @pytest.fixture
 def no_compute():
     """A context in which any dask computation fails."""

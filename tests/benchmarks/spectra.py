@@ -4,8 +4,8 @@ python -m tests.benchmarks.spectra [--half guide|held-out|simulated] [--cache FI
 
 The sets were dealt into halves by source before any was fitted. Only the guide half and the
 simulations shaped xfda's defaults, but for one rule that the biscuits prompted: the halving
-of a nonlinear fit's share in the stack. `spectra_sources.py` builds the sets that are not in
-../shared/data; any that is absent is skipped. The rivals need scikit-learn.
+of a nonlinear fit's share in the stack. `spectra_sources.py` writes most of the sets to
+XFDA_DATA (docs/data.md); any that is absent is skipped. The rivals need scikit-learn.
 """
 
 import importlib.util
@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import stats
 
 import xfda
-from tests.benchmarks import designs, spectra_sources
+from tests.benchmarks import designs
 from tests.benchmarks.real_tasks import FOLDS
 from tests.benchmarks.reporting import print_table
 from tests.benchmarks.rivals import parser_for, remembered
@@ -42,8 +42,8 @@ HALVES = {
         "covid_cases": ["death_rate"],
     },
 }
-# The name of the curve in each set of ../shared/data.
-SHARED = {
+# The name of the curve, where it is not x.
+CURVES = {
     "corn": "spectrum",
     "wheat_kernels": "absorbance",
     "peach": "spectrum",
@@ -58,10 +58,9 @@ def load(name):
     """A set with its curves as `x` on (sample, t), or None if its file is absent."""
     if name == "tecator":
         return xfda.datasets.load_tecator().rename(absorbance="x", wavelength="t")
-    folder = DATA if name in SHARED else spectra_sources.folder()
-    if not folder or not (folder / f"{name}.nc").exists():
+    if not (DATA / f"{name}.nc").exists():
         return None
-    data = xr.load_dataset(folder / f"{name}.nc").rename({SHARED.get(name, "x"): "x"})
+    data = xr.load_dataset(DATA / f"{name}.nc").rename({CURVES.get(name, "x"): "x"})
     data = data.rename(dict(zip(data.x.dims, ("sample", "t"), strict=True)))
     # The rivals cannot take the 25 days that the tree rings' temperatures lack.
     return data.assign(x=data.x.interpolate_na("t", fill_value="extrapolate"))

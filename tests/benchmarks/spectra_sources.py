@@ -2,12 +2,11 @@
 
 python -m tests.benchmarks.spectra_sources
 
-This fills the folder that XFDA_SPECTRA names, from whichever of these packages are installed. The
-data keep their own terms, and are no part of xfda.
+This adds them to the folder that XFDA_DATA names, from whichever of these packages are installed.
+The data keep their own terms, and are no part of xfda.
 """
 
 import importlib.util
-import os
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +15,7 @@ import xarray as xr
 from scipy import io
 
 from tests.benchmarks import r
-
-VARIABLE = "XFDA_SPECTRA"
-
-
-def folder():
-    return Path(os.environ[VARIABLE]) if os.environ.get(VARIABLE) else None
+from tests.real_data import DATA
 
 
 def dataset(x, t=None, **scalars):
@@ -123,13 +117,11 @@ SOURCES = gasoline, yarn, mash, cereal, biscuits, wheat, tablets, fermentation, 
 
 
 def main():
-    if not (target := folder()):
-        raise SystemExit(f"Set {VARIABLE} to the folder that is to hold the files.")
-    target.mkdir(parents=True, exist_ok=True)
+    DATA.mkdir(parents=True, exist_ok=True)
     for source in SOURCES:
         data = source()
         if data is not None:
-            data.assign_attrs(source=source.__doc__).to_netcdf(target / f"{source.__name__}.nc")
+            data.assign_attrs(source=source.__doc__).to_netcdf(DATA / f"{source.__name__}.nc")
         print("Skipped:" if data is None else "Wrote:", source.__doc__)
 
 

@@ -22,7 +22,6 @@ from tests.benchmarks import (
     sparse,
     spatial,
     spectra,
-    spectra_sources,
     timing,
     wild_values,
 )
@@ -112,8 +111,8 @@ def test_the_tables_of_maps_are_whole(shared_data, capsys, tmp_path):
     assert maps.fit_files(tmp_path, "fpca")[0] == 2
 
 
-def test_absent_spectra_are_skipped(monkeypatch):
-    monkeypatch.delenv(spectra_sources.VARIABLE, raising=False)
+def test_absent_spectra_are_skipped(monkeypatch, tmp_path):
+    monkeypatch.setattr(spectra, "DATA", tmp_path)
     assert not list(spectra.tasks("held-out"))
 
 
