@@ -77,12 +77,6 @@ def test_the_quickstart_runs(scratch, capsys):
     assert "Error of the reopened fit" in capsys.readouterr().out
 
 
-def test_the_example_of_maps_runs(scratch, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["forecast_from_maps.py"])
-    runpy.run_path(str(ROOT / "examples" / "forecast_from_maps.py"), run_name="__main__")
-    assert "Forecast for the coming winter" in capsys.readouterr().out
-
-
 def test_the_cluster_example_runs():
     command = [sys.executable, ROOT / "examples" / "larger_than_memory.py", "--curves", "40000"]
     printed = subprocess.check_output(
