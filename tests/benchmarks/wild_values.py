@@ -1,16 +1,14 @@
 """How often the guard against wild values is wrong: python -m tests.benchmarks.wild_values"""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from tests.real_data import DATA
 from xfda.chunked import Field, Table, solve_cells
 from xfda.inputs.values import Numbers
 from xfda.inputs.watching import guarded
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
 
 HONEST = {
     "Gaussian": lambda rng, shape: rng.normal(size=shape),
