@@ -2,14 +2,13 @@
 
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.factories import assert_same
+from tests.manual import BLOCK, ROOT
 from tests.terms.regressions import THREE, reopened, stacked
-from tests.test_package import code_blocks
 from xfda.terms import Declaration, ScalarTerm, TensorPrior, saved
 
 three = pytest.mark.parametrize("model", THREE.values(), ids=THREE)
@@ -18,8 +17,8 @@ three = pytest.mark.parametrize("model", THREE.values(), ids=THREE)
 @pytest.fixture(scope="module")
 def hinge():
     namespace = {}
-    (block,) = code_blocks(Path(__file__).parents[2] / "docs" / "architecture.md")
-    exec(block, namespace)
+    (block,) = BLOCK.finditer((ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    exec(block["code"], namespace)
     return namespace["Hinge"]
 
 
