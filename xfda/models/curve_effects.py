@@ -91,7 +91,9 @@ class CurveEffect(Curve):
         first_lag = self.lags[0] if self.lags else None
         lean = first_lag is None and not has_value_scale(self.kernel)
         lean = lean and is_crowded(context.n_curves, context.n_samples)
-        basis = curve_basis(self.kernel, grid.domain, context.name, centred, 0.0, first_lag, lean)
+        basis = curve_basis(
+            self.kernel, grid.domain, context.name, centred, first_lag=first_lag, lean=lean
+        )
         return Functional(
             name=context.name,
             inputs=tuple(variable.name for variable in variables),

@@ -179,6 +179,13 @@ class Squares(Totals):
     squares: Array
 
 
+@dataclass(frozen=True)
+class Each(Totals):
+    """An array or a statistic for each of several things, such as curves or cells."""
+
+    parts: tuple[Any, ...]
+
+
 def _merged(mine: Any, theirs: Any) -> Any:
     if isinstance(mine, tuple):
         return tuple(_merged(*pair) for pair in zip(mine, theirs, strict=True))

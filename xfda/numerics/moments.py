@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from xfda.numerics.arrays import FEW_COLUMNS, diagonal, ratio, weighted_sum
 from xfda.numerics.blocks import Array
+from xfda.numerics.roots import pivoted_cholesky
 from xfda.numerics.screening.gaps import has_gaps
 
 CENTRING_ERROR = 1e-13
@@ -154,13 +154,7 @@ class Moments:
             return self.scatter
         scale = np.sqrt(diagonal(self.scatter))
         correlation = ratio(self.scatter, scale[..., :, None] * scale[..., None, :])
-        root = np.zeros_like(correlation)
-        height = 1
-        for cell in np.ndindex(root.shape[:-2]):
-            upper, order, rank, _ = dpstrf(correlation[cell], tol=2e-15)
-            root[cell][:rank, order - 1] = np.triu(upper[:rank])
-            height = max(height, rank)
-        return root[..., :height, :] * scale[..., None, :]
+        return pivoted_cholesky(correlation, 2e-15) * scale[..., None, :]
 
 
 def complete_cases(columns: Sequence[Array], weights: Array | None) -> tuple[list[Array], Array]:

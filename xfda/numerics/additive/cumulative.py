@@ -6,10 +6,10 @@ import numpy as np
 
 from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.additive.prediction import variance_of_rows
-from xfda.numerics.arrays import ratio, squared_norm
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays
-from xfda.numerics.engine.priors import factor
 from xfda.numerics.inference.linear_functions import Linearised
+from xfda.numerics.roots import symmetric_root
 from xfda.numerics.terms.functional import Functional, FunctionalState
 
 SEARCHED = (0.01, 0.99)
@@ -55,9 +55,7 @@ class Held:
         rows = self._rows(values)
         rows -= rows.mean(1, keepdims=True)
         curve = rows[0] @ self.fit.coefficients[0]
-        root = factor(self.fit.covariance.between(rows, self.model.design.prior)[0])
-        # A symmetric root, unlike eigenvectors, does not flip with rounding errors.
-        root = root @ (root / np.sqrt(squared_norm(root.T))).T
+        root = symmetric_root(self.fit.covariance.between(rows, self.model.design.prior)[0])
         draws = curve + np.random.default_rng(0).standard_normal((N_DRAWS, len(root))) @ root
         tails = (1 + confidence * np.array([-1, 1])) / 2
         best, (lower, upper) = values[curve.argmin()], np.quantile(values[draws.argmin(1)], tails)

@@ -189,7 +189,6 @@ def _local_shares(fit: Estimate, size: int) -> Array | None:
     shares[:, len(design.labels) : design.n_fixed] = 1
     if (smooth := design.scalar_candidates).any():
         count = size - design.n_fixed
-        rows = spectrum.vectors[..., :count].mT @ spectrum.problem.features
-        own = np.vecdot(design.prior.times(rows, spectrum.weights * smooth), rows)
+        own = spectrum.part_of(design.prior, smooth, count)
         shares[:, design.n_fixed :] = ratio(own, spectrum.values[:, :count]).clip(0, 1)
     return shares if shares.any() else None

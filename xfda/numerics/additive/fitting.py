@@ -17,7 +17,7 @@ from xfda.numerics.engine.model import Model, PenalisedFit, outcome
 from xfda.numerics.engine.newton import Estimate, estimate
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.priors import PointPrior
-from xfda.numerics.engine.solver import TRIAL_PENALTIES
+from xfda.numerics.engine.solver import TRIAL_PENALTIES, criterion_for
 from xfda.numerics.engine.tuning import Candidates, Tuning
 from xfda.numerics.families.protocol import Family, Observed
 from xfda.numerics.inference.packing import PackedCovariance
@@ -175,7 +175,7 @@ class AdditiveModel(Model):
         design, solution, training = self.design, found.solution, found.training
         assert training.coefficients is not None
         states = design.described(training.states, found.description.terms)
-        reported = _reported(design, states, samples.n_cells)
+        reported = coef_matrix(design, states, samples.n_cells)
         errors = errors_of(samples, found, reported, self.dependence)
         coef_cov = errors.covariance.between(reported, design.prior)
         unknown = np.isnan(errors.coef_df)
@@ -183,8 +183,7 @@ class AdditiveModel(Model):
 
         count, response = np.maximum(found.count, 1), found.description.response
         scale = None if self.family.least_squares else found.dispersion
-        criterion = "gcv" if self.lam in ("gcv", "loo") else "reml"
-        selection = solution.selection_curve(criterion, scale)  # type: ignore[arg-type]
+        selection = solution.selection_curve(criterion_for(self.lam), scale)
         selection[:, 0] /= count[:, None]
         rounding = CENTRING_ERROR**2 * response.weight * response.mean[:, 0] ** 2
         robust, edf = self.dependence.robust, found.count - found.df_residual + found.random_edf
@@ -243,7 +242,7 @@ def _of_responses(family: Family, block: Block) -> Array:
     return family.at_bound(Observed(block.response, block.named.get("trials", 1), 0, np.zeros(())))
 
 
-def _reported(design: Design, states: States, n_cells: int) -> Array:
+def coef_matrix(design: Design, states: States, n_cells: int) -> Array:
     """(cells, terms, coefficients): the matrix that turns the coefficients into `coef`.
 
     The intercept takes the mean contribution of each curve, which leaves its effect centred.

@@ -10,7 +10,7 @@ from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Block
-from xfda.numerics.engine.priors import factor
+from xfda.numerics.roots import factor
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Curves whose effect is a line, β(t)·x: the integral of β, and the intercept at x = 0."""
+"""Curves whose effect is a line, β(t)·x, and the intercept at x = 0."""
 
 from dataclasses import replace
 

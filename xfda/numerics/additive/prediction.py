@@ -8,11 +8,11 @@ from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block
 from xfda.numerics.engine.coefficients import linear_predictor
-from xfda.numerics.engine.priors import factor
 from xfda.numerics.families.protocol import Forecast
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Evaluated, Interval, Points, Surface
+from xfda.numerics.roots import factor
 from xfda.numerics.terms.functional import Functional
 from xfda.numerics.terms.protocol import ScalarTerm
 

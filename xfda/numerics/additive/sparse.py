@@ -10,7 +10,7 @@ from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel
 from xfda.numerics.arrays import ratio
 from xfda.numerics.bases.maps import MapDomain
 from xfda.numerics.bases.quadrature import Domain
-from xfda.numerics.blocks import Array, Arrays, Block, Mapped, Samples, SomeCells, Totals
+from xfda.numerics.blocks import Array, Arrays, Block, Each, Mapped, Samples, SomeCells
 from xfda.numerics.engine.design import Design
 from xfda.numerics.fpca.calibration import Calibration
 from xfda.numerics.fpca.conditional import NoisyProcess, residuals_of
@@ -45,13 +45,6 @@ def _curves_alone(design: Design, block: Block) -> list[Array]:
 
 
 @dataclass(frozen=True)
-class _Each(Totals):
-    """An array for each curve."""
-
-    arrays: tuple[Array, ...]
-
-
-@dataclass(frozen=True)
 class Census:
     """Each curve's (cells, points) means, and (cells, curves) flags for those that are sparse."""
 
@@ -61,17 +54,17 @@ class Census:
     @classmethod
     def of(cls, samples: Samples, design: Design) -> "Census":
         """A curve is sparse where its gaps would cost over half the samples that have it."""
-        sums = samples.reduce(partial(_point_sums, design)).arrays
+        sums = samples.reduce(partial(_point_sums, design)).parts
         means = [ratio(total, count, np.nan) for total, count in sums]
-        counts = samples.reduce(partial(_count_usable, design, means)).arrays
+        counts = samples.reduce(partial(_count_usable, design, means)).parts
         return cls(means, np.stack([2 * usable < present for usable, present in counts], axis=-1))
 
 
-def _point_sums(design: Design, block: Block) -> _Each:
-    return _Each(tuple(np.sum(residuals_of(c, 0.0), axis=2) for c in _curves_alone(design, block)))
+def _point_sums(design: Design, block: Block) -> Each:
+    return Each(tuple(np.sum(residuals_of(c, 0.0), axis=2) for c in _curves_alone(design, block)))
 
 
-def _count_usable(design: Design, means: Sequence[Array], block: Block) -> _Each:
+def _count_usable(design: Design, means: Sequence[Array], block: Block) -> Each:
     counts = []
     for term, curves, mean in zip(
         integrated_terms(design), _curves_alone(design, block), means, strict=True
@@ -79,7 +72,7 @@ def _count_usable(design: Design, means: Sequence[Array], block: Block) -> _Each
         missing, rule = np.isnan(curves), term.rule
         share = missing_share(missing, rule.domain.weights * ~np.isnan(mean))
         counts.append(np.sum([fillable(share, rule.max_missing), ~missing.all(-1)], axis=-1))
-    return _Each(tuple(counts))
+    return Each(tuple(counts))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from xfda.numerics.bases.points import MAX_POINTS, PointBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.values import Bumps, Chebyshev, Identity, ValueBasis
 from xfda.numerics.blocks import Array, Totals
-from xfda.numerics.engine.priors import TensorPrior, factor
+from xfda.numerics.engine.priors import TensorPrior
+from xfda.numerics.roots import factor
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.extent import Extent
 
@@ -179,6 +180,7 @@ def curve_basis(
     name: str,
     centred: bool,
     value_range: float = 0.0,
+    *,
     first_lag: int | None = None,
     lean: bool = False,
 ) -> CurveBasis:

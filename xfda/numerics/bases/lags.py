@@ -7,7 +7,7 @@ import numpy as np
 from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import factor
+from xfda.numerics.roots import factor
 
 FADING = ((0.12, 6.0), (0.25, 2.0), (0.7, 0.0))
 """Pairs of a scale and a rate of decay, both along log(1 + lag): brief, slow and lasting effects.

@@ -8,7 +8,8 @@ import numpy as np
 from xfda.numerics.bases.grid import GridBasis, grid_basis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import PointPrior, factor
+from xfda.numerics.engine.priors import PointPrior
+from xfda.numerics.roots import factor
 from xfda.numerics.saved import saved
 
 MAX_POINTS = 2200

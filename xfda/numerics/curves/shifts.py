@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
+from xfda.numerics.blocks import Array, Arrays, Block, Each, Samples, SomeCells, Totals
 from xfda.numerics.curves.subsample import Subsample
 from xfda.numerics.curves.warping import Reading, bridged, completed, shifted
 from xfda.numerics.screening.gaps import has_gaps
@@ -120,7 +120,7 @@ class Procrustes:
 
         if (large := np.flatnonzero(n_curves > 4 * REHEARSAL_CURVES)).size:
             draw = partial(_subsamples, self.search.rule, extent.mean_curve[large])
-            drawn = SomeCells(samples, large).reduce(draw).each
+            drawn = SomeCells(samples, large).reduce(draw).parts
             few = np.stack([each.curves for each in drawn])
 
             def over_few(cells: Array, before: Array) -> _AlignedSums:
@@ -152,17 +152,10 @@ class Procrustes:
         return templates
 
 
-@dataclass(frozen=True)
-class _Subsamples(Totals):
-    each: tuple[Subsample, ...]
-
-
-def _subsamples(rule: GapRule, mean_curve: Array, block: Block) -> _Subsamples:
+def _subsamples(rule: GapRule, mean_curve: Array, block: Block) -> Each:
     (curves,) = block.curves
     cells = zip(curves, completed(curves, mean_curve, rule)[1], strict=True)
-    return _Subsamples(
-        tuple(Subsample.of(each[usable], REHEARSAL_CURVES) for each, usable in cells)
-    )
+    return Each(tuple(Subsample.of(each[usable], REHEARSAL_CURVES) for each, usable in cells))
 
 
 @dataclass(frozen=True)

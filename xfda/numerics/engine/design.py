@@ -13,6 +13,7 @@ from xfda.numerics.engine.priors import Prior, TensorPrior
 from xfda.numerics.engine.solver import MIN_DF, Problem
 from xfda.numerics.groups.layout import Groups
 from xfda.numerics.groups.screening import Informative
+from xfda.numerics.inference.surfaces import Points
 from xfda.numerics.records import Schema, select
 from xfda.numerics.screening.samples import (
     Curves,
@@ -187,8 +188,8 @@ class Design:
         matrix[:, constant:][:, self.columns[number]] = effect
         return matrix
 
-    def features_at(self, number: int, states: States, at: Any) -> Array:
-        """A scalar term's (values, size) features at some `Points`, for one cell's states."""
+    def features_at(self, number: int, states: States, at: Points) -> Array:
+        """A scalar term's (values, size) features, for one cell's states."""
         term = self.terms[number]
         assert isinstance(term, ScalarTerm)
         return at.features(lambda values: term.features(list(values[:, None]), states[number])[0])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Block, Totals
 from xfda.numerics.engine.coefficients import linear_predictor
 from xfda.numerics.engine.design import Collected, Design, Rows, States
@@ -50,6 +51,11 @@ class Step(Totals):
     own: Totals | None
     description: Description | None
     levels: LevelSums | None = None
+
+    @property
+    def unit(self) -> Array:
+        """The mean weight of a sample."""
+        return ratio(self.weight, self.moments.count, 1.0)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,7 @@ import numpy as np
 
 from xfda.numerics.arrays import slices
 from xfda.numerics.blocks import Array
-
-
-def factor(covariance: Array) -> Array:
-    """L with L L′ = covariance, its columns in order of importance and none negligible."""
-    values, vectors = np.linalg.eigh(covariance)
-    keep = values > 1e-15 * values[-1]
-    return (vectors[:, keep] * np.sqrt(values[keep]))[:, ::-1]
+from xfda.numerics.roots import factor
 
 
 def _flat_product(rows: Array, matrix: Array) -> Array:

@@ -77,6 +77,11 @@ class Problem:
         return replace(self, features=features, response=response)
 
     @classmethod
+    def without_fixed(cls, features: Array, response: Array, df: Array) -> "Problem":
+        none = np.zeros((len(df), 0, features.shape[2] + 1))
+        return cls(features, response, df, none[..., 0], none[..., :0], none, np.full(len(df), -1))
+
+    @classmethod
     def of(cls, moments: Moments, n_covariates: int, intercept: bool, unit: Array) -> "Problem":
         """From the moments of [covariates, features, response], in weights of size `unit`."""
         q, mean, total = n_covariates, moments.mean, moments.weight / unit
@@ -105,6 +110,11 @@ class Problem:
         return cls(
             rest[..., :-1], rest[..., -1], df, mean[:, :q] * intercept, whitener, loadings, culprit
         )
+
+
+def criterion_for(lam: float | str) -> Criterion:
+    """That of a rule. GCV stands in for "loo", and REML for a given penalty."""
+    return "gcv" if lam in ("gcv", "loo") else "reml"
 
 
 def median_penalty(grid: Array, reml: Array) -> Array:
@@ -197,6 +207,11 @@ class Spectrum:
         """
         scale = ratio(1, np.sqrt(self.values[:, None, :count]))
         return self.weighted.mT @ self.vectors[..., :count] * scale
+
+    def part_of(self, prior: Prior, candidates: Array, count: int | None = None) -> Array:
+        """What the flagged candidates add to each of the first `count` values."""
+        rows = self.vectors[..., :count].mT @ self.problem.features
+        return np.vecdot(prior.times(rows, self.weights * candidates), rows)
 
     def solve(self, penalty: Array) -> "Solution":
         shrinkage = 1 / (1 + self.values / penalty[:, None])

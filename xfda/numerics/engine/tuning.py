@@ -19,7 +19,7 @@ from xfda.numerics.engine.coefficients import coefficients_of
 from xfda.numerics.engine.holdout import Holdout
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.reml import equal_shares, plausible_scale, tune_weights
-from xfda.numerics.engine.solver import Solution, Spectrum
+from xfda.numerics.engine.solver import Solution, Spectrum, criterion_for
 from xfda.numerics.engine.stacking import earned, shares
 from xfda.numerics.engine.working import WorkingProblem
 from xfda.numerics.search import vertex
@@ -173,9 +173,7 @@ class Tuning:
         spectrum = working.spectrum(self._normalised(weights))
         if self.lam == "loo" and not working.step.folds:
             return spectrum.solve(_leave_one_out(working, spectrum))
-        return spectrum.solve(
-            spectrum.select("gcv" if self.lam in ("gcv", "loo") else "reml", dispersion)
-        )
+        return spectrum.solve(spectrum.select(criterion_for(self.lam), dispersion))
 
     def _dependent(
         self, working: WorkingProblem, holdout: Holdout, first: Solution, dispersion: Array | None
@@ -256,8 +254,7 @@ class Tuning:
         spectrum, curved = fit.spectrum, self.candidates.kernel & ~self.candidates.linear
         if not spectrum.weights[:, curved].any():
             return np.zeros(len(fit.penalty))
-        rows = spectrum.vectors.mT @ spectrum.problem.features
-        own = np.vecdot(working.training.design.prior.times(rows, spectrum.weights * curved), rows)
+        own = spectrum.part_of(working.training.design.prior, curved)
         edf = (own / (spectrum.values + fit.penalty[:, None])).sum(-1)
         return np.minimum(edf, curved.sum())
 

@@ -55,7 +55,7 @@ class WorkingProblem:
         Random terms are tuned in turn with `tune`, starting from their variances `before`.
         """
         step = samples.reduce(training.step)
-        unit = ratio(step.weight, step.moments.count, 1.0)
+        unit = step.unit
         if not training.design.groups:
             return cls.of(samples, training, step, unit)
 

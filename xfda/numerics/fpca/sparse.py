@@ -16,7 +16,7 @@ import scipy.linalg
 from xfda.numerics.arrays import diagonal
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.bases.splines import SplineBasis
-from xfda.numerics.blocks import Array, Block, Mapped, Samples, Totals
+from xfda.numerics.blocks import Array, Block, Each, Mapped, Samples, Totals
 from xfda.numerics.curves.subsample import uniform_hash
 from xfda.numerics.fpca.conditional import (
     LEAST_NOISE,
@@ -138,13 +138,8 @@ def _start(samples: Samples, domain: Domain, raw_mean: Array, n_knots: int) -> N
     return NoisyProcess([mean], [root], np.array([variance]))
 
 
-@dataclass(frozen=True)
-class _EachAlone(Totals):
-    sums: tuple[Expectations, ...]
-
-
-def _each_alone(processes: Sequence[NoisyProcess], block: Block) -> _EachAlone:
-    return _EachAlone(tuple(Expectations.of(p, _only(i, block)) for i, p in enumerate(processes)))
+def _each_alone(processes: Sequence[NoisyProcess], block: Block) -> Each:
+    return Each(tuple(Expectations.of(p, _only(i, block)) for i, p in enumerate(processes)))
 
 
 def _refined(
@@ -158,7 +153,7 @@ def _refined(
     """
     processes = [replace(start, noise=FIRST_NOISE * start.noise) for start in starts]
     for _ in range(EM_STEPS):
-        found = samples.reduce(partial(_each_alone, tuple(processes))).sums
+        found = samples.reduce(partial(_each_alone, tuple(processes))).parts
         for i, sums in enumerate(found):
             noise = processes[i].noise * sums.noise_squares / sums.n_values
             noise = np.maximum(noise, LEAST_NOISE * starts[i].noise)

@@ -15,8 +15,8 @@ from functools import cached_property
 import numpy as np
 
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.surfaces import Surfaces
+from xfda.numerics.roots import factor
 
 ROUGH_CURVES = 24
 """With the smooth functions, these keep the cost of M to that of about 40 error curves."""

@@ -17,7 +17,7 @@ from xfda.numerics.engine.solver import Problem
 from xfda.numerics.function_on_function.cells import Cell
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.products import training_rows
-from xfda.numerics.function_on_function.roots import root_of
+from xfda.numerics.function_on_function.roots import pivoted_root
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.bands import near_products
 from xfda.numerics.inference.covariance import Covariance
@@ -156,7 +156,7 @@ def errors_of(
     for cell, each in enumerate(fits):
         bias = each.bias()
         covariance[cell] += bias.T @ bias
-        root = root_of(covariance[cell])
+        root = pivoted_root(covariance[cell])
         # The sandwich has already followed the samples' scores through γ.
         near[cell] += near_products(fitted.displaced(cell, bias if dependence.robust else root))
         covariance[cell] = root.T

@@ -14,11 +14,11 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.priors import Prior
 from xfda.numerics.engine.reml import tune_weights
-from xfda.numerics.engine.solver import Criterion, Problem, Solution, Spectrum
+from xfda.numerics.engine.solver import Problem, Solution, Spectrum, criterion_for
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.folds import Folds
 from xfda.numerics.function_on_function.noise import Noise, Trial
-from xfda.numerics.function_on_function.roots import UNIT_VARIANCE, cholesky, root_of, whitened
+from xfda.numerics.function_on_function.roots import UNIT_VARIANCE, cholesky, pivoted_root, whitened
 
 PILOT_SHARE = 1 / 8
 """Of the degrees of freedom. A pilot that takes more leaves flaws in M that pass for signal."""
@@ -73,12 +73,8 @@ class CellFit:
         """A root (k, p) of the smoothing bias's expected square under the prior."""
         prior = self.equations.surfaces.prior
         weights = self.solution.spectrum.weights / self.plausible_penalty
-        root = root_of(prior.times(np.eye(prior.size)[None], weights)[0])
+        root = pivoted_root(prior.times(np.eye(prior.size)[None], weights)[0])
         return root - root @ self.equations.gram @ self.influence.T
-
-
-def criterion_for(lam: float | str) -> Criterion:
-    return "gcv" if lam == "gcv" else "reml"
 
 
 def estimate(

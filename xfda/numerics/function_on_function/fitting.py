@@ -11,12 +11,11 @@ from xfda.numerics.blocks import Array, Arrays, Mapped, Samples, SomeCells
 from xfda.numerics.engine.coefficients import on_raw_columns
 from xfda.numerics.engine.design import States
 from xfda.numerics.engine.model import Model, PenalisedFit, outcome, whole, without_intercept_error
-from xfda.numerics.engine.priors import factor
-from xfda.numerics.engine.solver import TRIAL_PENALTIES, Problem
+from xfda.numerics.engine.solver import TRIAL_PENALTIES, Problem, criterion_for
 from xfda.numerics.function_on_function.cells import Cell, Fitter
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.errors import Errors, Fitted, errors_of
-from xfda.numerics.function_on_function.estimation import CellFit, criterion_for
+from xfda.numerics.function_on_function.estimation import CellFit
 from xfda.numerics.function_on_function.products import Gathered, level_sums, told
 from xfda.numerics.function_on_function.roots import UNIT_VARIANCE
 from xfda.numerics.function_on_function.shrinkage import noise_in
@@ -30,6 +29,7 @@ from xfda.numerics.inference.curve_tests import band_test
 from xfda.numerics.inference.term_tests import Test
 from xfda.numerics.moments import CANCELLED
 from xfda.numerics.records import Schema, part, private, public, select
+from xfda.numerics.roots import factor
 from xfda.numerics.screening.samples import Tallies
 from xfda.numerics.status import Status
 

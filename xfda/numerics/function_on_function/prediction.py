@@ -4,15 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from xfda.numerics.arrays import squared_norm
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.blocks import Array, Block
 from xfda.numerics.engine.model import whole
-from xfda.numerics.engine.priors import factor
 from xfda.numerics.function_on_function.fitting import CurveFit, CurveModel, fixed_covariance
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.linear_functions import Linearised
-from xfda.numerics.inference.surfaces import Evaluated, Interval, Surface, evaluate_pointwise
+from xfda.numerics.inference.surfaces import (
+    Evaluated,
+    Interval,
+    Points,
+    Surface,
+    evaluate_pointwise,
+)
+from xfda.numerics.roots import symmetric_root
 from xfda.numerics.terms.integrals import Integral, Whole, Window
 
 BAND_POINTS = 32
@@ -94,7 +99,7 @@ def evaluate(
     fit: CurveFit,
     number: int,
     effect: Array,
-    values: Array | None,
+    values: Points | Array | None,
     interval: Interval,
     points: Array | slice = slice(None),
 ) -> Evaluated:
@@ -107,14 +112,14 @@ def evaluate(
     v, df = surfaces.v, float(fit.df[0])
     known = ~np.isnan(fit.states[-1].mean_curve[0, :, None])
     scale, damping = fit.scale[0, :, None], fit.damping[0, :, None]
-    if isinstance(term, Window) and values is not None:
+    if isinstance(term, Window) and isinstance(values, np.ndarray):
         across, v, known = term.at_lags(values), v[:1], np.ones((1, 1), bool)
         scale = damping = np.ones((1, 1))
     elif isinstance(term, Integral):
         across, effect = term.functions()[:, points], np.eye(term.basis.rank)
         known = known & ~np.isnan(fit.states[number].mean_curve[0, points])
     else:
-        assert values is not None
+        assert isinstance(values, Points)
         across = design.features_at(number, fit.states, values)[None]
     if not term.prior:
         rows = design.selecting(number, effect, design.intercept)[:, : design.n_fixed]
@@ -141,10 +146,7 @@ def evaluate(
             times, few = (_thinned(size) for size in surface.shape)
             across = across[times if len(across) > 1 else [0]][:, few]
             surface = Surface(across, ((across.shape[2], v[times]),))
-        # A symmetric root, unlike eigenvectors, does not flip with rounding errors.
-        root = factor(covariance)
-        root = root @ (root / np.sqrt(squared_norm(root.T))).T
-        level = max(level, surface.band_level(root, df, interval))
+        level = max(level, surface.band_level(symmetric_root(covariance), df, interval))
     estimate, error = np.where(
         known, [found.estimate * scale * damping, found.error * scale], np.nan
     )

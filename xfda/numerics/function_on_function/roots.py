@@ -2,22 +2,20 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
 
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.solver import Problem
+from xfda.numerics.roots import pivoted_cholesky
 
 UNIT_VARIANCE = np.ones(1)
 
 
-def root_of(covariance: Array) -> Array:
+def pivoted_root(covariance: Array) -> Array:
     """A square R with R′R the covariance, by pivoted Cholesky: a tenth of the work of `eigh`."""
     scale = np.sqrt(np.maximum(diagonal(covariance), 0))
-    upper, order, rank, _ = dpstrf(ratio(covariance, np.outer(scale, scale)), tol=1e-14)
-    root = np.zeros_like(covariance)
-    root[:rank, order - 1] = np.triu(upper[:rank])
-    return root * scale
+    root = pivoted_cholesky(ratio(covariance, np.outer(scale, scale)), 1e-14)
+    return np.pad(root * scale, ((0, len(scale) - len(root)), (0, 0)))
 
 
 def cholesky(covariance: Array) -> Array:
@@ -30,12 +28,5 @@ def whitened(features: Array, responses: Array, root: Array, df: float) -> Probl
     """Regressions with variance 1, of (k, rows) responses whose errors have this root."""
     rows = solve_triangular(root, np.hstack([features, responses.T]), lower=True)
     count, size = len(responses), features.shape[1]
-    return Problem(
-        features=np.tile(rows[:, :size], (count, 1, 1)),
-        response=rows[:, size:].T,
-        df=np.full(count, df),
-        centre=np.zeros((count, 0)),
-        whitener=np.zeros((count, 0, 0)),
-        loadings=np.zeros((count, 0, size + 1)),
-        culprit=np.full(count, -1),
-    )
+    tiled = np.tile(rows[:, :size], (count, 1, 1))
+    return Problem.without_fixed(tiled, rows[:, size:].T, np.full(count, df))

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from xfda.numerics.arrays import ratio, squared_norm
 from xfda.numerics.blocks import Array
+from xfda.numerics.roots import pivoted_cholesky
 
 SATURATED = 1 - 1e-6
 """From this leverage up a residual is rounding error, and the direction is fitted exactly."""
@@ -93,10 +93,6 @@ def _spectra(matrices: Array) -> tuple[Array, Array]:
         return np.zeros((0, 0)), matrices[..., :0]
     if matrices.shape[-1] < WIDE:
         return np.linalg.eigh(matrices)
-    roots, height = np.zeros(matrices.shape), 1
-    for root, matrix in zip(roots, matrices, strict=True):
-        upper, order, rank, _ = dpstrf(matrix, tol=1e-12)
-        root[:rank, order - 1], height = np.triu(upper[:rank]), max(height, rank)
-    roots = roots[:, :height]
+    roots = pivoted_cholesky(matrices, 1e-12)
     values, vectors = np.linalg.eigh(roots @ roots.mT)
     return values, roots.mT @ vectors * ratio(values > 1e-12, np.sqrt(np.abs(values)))[:, None]

@@ -39,7 +39,7 @@ def problems(shared: Training, cells: Cells, flag: str) -> WorkingProblem | None
     training = replace(shared, states=cell_states(shared.states, own))
     samples = SomeCells(tamed(cells, Seen(state[SEEN])), chosen)
     step = samples.reduce(training.step)
-    return WorkingProblem.of(samples, training, step, ratio(step.weight, step.moments.count, 1.0))
+    return WorkingProblem.of(samples, training, step, step.unit)
 
 
 @dataclass(frozen=True)

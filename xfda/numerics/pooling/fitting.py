@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel, _reported
+from xfda.numerics.additive.fitting import AdditiveFit, AdditiveModel, coef_matrix
 from xfda.numerics.additive.terms import edf_of, tests_of
 from xfda.numerics.arrays import diagonal, ratio
 from xfda.numerics.blocks import Array, Arrays, Cells, Samples
@@ -16,6 +16,7 @@ from xfda.numerics.engine.model import Results
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.passes import Training
 from xfda.numerics.engine.priors import Prior
+from xfda.numerics.engine.solver import criterion_for
 from xfda.numerics.inference.covariance import Covariance
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.packing import PackedCovariance, needs_double
@@ -93,11 +94,10 @@ class PooledModel(AdditiveModel):
         noise = shared.variances.noise.moderated(found.solution.rss, found.df_residual, found.unit)
         own = self._fit(cells.working.samples, found, 0 * found.count)
         covariance = _with_common(own.covariance, cells, common)
-        reported = _reported(self.design, own.states, len(own.coef))
+        reported = coef_matrix(self.design, own.states, len(own.coef))
         coef_cov = covariance.between(reported, self.design.prior)
         coef_cov[np.isnan(own.coef_cov)] = np.nan
-        criterion: Any = "gcv" if self.lam in ("gcv", "loo") else "reml"
-        selection = common.solution.selection_curve(criterion, None)
+        selection = common.solution.selection_curve(criterion_for(self.lam), None)
         selection[:, 0] /= common.count
         coef_df, robust = np.minimum(own.coef_df, common.df), self.dependence.robust
         functions = {number: own.tests.at(number) for number in self.design.functions}

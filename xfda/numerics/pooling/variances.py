@@ -126,9 +126,7 @@ class Pilot:
     def _problem(self, noise: Array) -> Problem:
         """Each cell's, in units of its noise."""
         rows = self.rows / np.sqrt(noise)[:, None, None]
-        features, response, none = rows[..., :-1], rows[..., -1], rows[:, :0]
-        culprit = np.full(len(rows), -1)
-        return Problem(features, response, self.df, none[..., 0], none[..., :0], none, culprit)
+        return Problem.without_fixed(rows[..., :-1], rows[..., -1], self.df)
 
     def _stacked(self, whitened: Array) -> Problem:
         """Rows like the cells' own, as one problem."""

@@ -110,8 +110,11 @@ class Functional(CurveTerm):
 
     def covering(self, value_range: float) -> "Functional":
         """With a basis for values that span this range."""
-        settings = self.name, self.centred, value_range, self.first_lag
-        return replace(self, basis=curve_basis(self.kernel, self.rule.domain, *settings))
+        domain, lag = self.rule.domain, self.first_lag
+        basis = curve_basis(
+            self.kernel, domain, self.name, self.centred, value_range, first_lag=lag
+        )
+        return replace(self, basis=basis)
 
     def spans(self) -> tuple[Array, Array]:
         return self.basis.spans

@@ -9,8 +9,9 @@ import numpy as np
 import scipy
 
 from xfda.numerics.blocks import Array
-from xfda.numerics.engine.priors import TensorPrior, factor
+from xfda.numerics.engine.priors import TensorPrior
 from xfda.numerics.records import private
+from xfda.numerics.roots import factor
 from xfda.numerics.screening.extent import Extent
 from xfda.numerics.screening.samples import Curves, GapRule
 from xfda.numerics.terms.varying import By
