@@ -145,6 +145,14 @@ def test_codes_amid_the_data_are_known_by_their_repeats():
         xr.testing.assert_allclose(fit.fda.predict(dirty), fit.fda.predict(clean))
 
 
+@pytest.mark.parametrize(
+    ("mean", "deviation", "code", "share"), [(5e6, 1e6, -999, 0.01), (3, 0.8, 99, 0.1)]
+)
+def test_codes_beside_positive_data(mean, deviation, code, share):
+    data = sample().assign(z=lambda d: (mean + deviation * d.z).round(1))
+    assert_as_if_missing(FITS["plfm"], *spoilt(data, "z", [code], share), "'z'")
+
+
 def test_a_code_in_the_weights_is_named():
     with pytest.raises(ValueError, match=r"'w' has negative values.*-999"):
         FITS["plfm"](spoilt(sample(), "w", [-999], 0.05)[0])
@@ -169,6 +177,17 @@ HONEST = {
     "hectopascals": lambda rng, shape: rng.normal(1013, 5, shape).round(),
     "about 1e10": lambda rng, shape: rng.normal(1e10, 1, shape),
     "about -999": lambda rng, shape: rng.normal(-999, 0.01, shape),
+    "dilutions": lambda rng, shape: 10.0 ** rng.integers(6, 13, shape),
+    "price list": lambda rng, shape: rng.choice([299, 349, 399, 449, 499, 999], shape),
+    "price list in cents": lambda rng, shape: rng.choice(
+        [19.99, 49.99, 99.99, 299.99, 999.99], shape
+    ),
+    "one city in a panel": lambda rng, shape: rng.choice(
+        np.r_[rng.uniform(2e3, 4e4, 19), 2.7e6], shape
+    ),
+    "drizzle and a storm": lambda rng, shape: np.resize(
+        np.r_[np.arange(30) / 10, 150, np.zeros(269)], shape
+    ),
     "prices": lambda rng, shape: np.where(
         rng.random(shape) < 0.1, 999, rng.uniform(500, 1500, shape).round(2)
     ),

@@ -27,6 +27,9 @@ KEPT = 32
 REPEATED, FAR = 8.0, 25.0
 """How many ranges of the rest must lie between it and a repeated value, or any other."""
 
+AMOUNTS = 4.0
+"""A factor on `FAR` for amounts, which start near 0: a storm or a city may dwarf all the others."""
+
 NEAR = 0.05
 """A code is data if it is within this share of itself of other data."""
 
@@ -127,6 +130,11 @@ class _Rest:
         heaviness = self.range / inner / 2 if inner > 0 else 1.0
         return max(heaviness, 1) ** 4 * max(16 / count, 1) ** 3
 
+    def far(self, side: int) -> float:
+        """The gap beyond which a value is wild for its distance alone."""
+        are_amounts = 0 <= self.ends[1 - side][0] < self.range / 10
+        return FAR * (AMOUNTS if are_amounts else 1) * self.caution * self.range
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -157,14 +165,22 @@ class Rule:
             # Values that lie close together out there are a second mode.
             if (np.diff(values) < gap / 20)[~(is_code[1:] & is_code[:-1])].any():
                 return False
+            if _is_next_in_list(values[-1], inside):
+                return False
             if is_code[-1] and gap > _code_margin(values[-1], count, inside, rest.range):
+                return True
+            # No chance makes -999 the one negative value, however wide the rest.
+            if is_code[-1] and side == 0 and values[-1] < -998 and inside[0] >= 0:
                 return True
             if self.only_codes or values[-1] == 0 or not rest.range:
                 return False
             if count * self.copies > MOST_REPEATED * n_values or (count < 3 and self.copies == 1):
                 return False
-            margin = REPEATED * rest.caution**0.5 if count >= 3 else FAR * rest.caution
-            return gap > margin * rest.range
+            # In a panel each unit's value repeats, so only more repeats than usual are a sign.
+            usual = np.median(ends.counts[side, depth : depth + 8]) if len(inside) >= 8 else 1
+            if count < 3 * max(usual / self.copies, 1):
+                return gap > rest.far(side)
+            return gap > REPEATED * rest.caution**0.5 * rest.range
 
         coded = self.codes(ends.values * [[1], [-1]])
         # Data that varies a little about 1e10 is within rounding of a code, and is none.
@@ -179,9 +195,23 @@ class Rule:
         def is_wild(side: int, depth: int, rest: _Rest) -> bool:
             few = ends.counts[side, :depth].sum() <= min(1 + n_samples // 100, MOST_FAR)
             gap = rest.ends[side][0] - ends.values[side, depth - 1]
-            return few and rest.range > 0 and gap > FAR * rest.caution * rest.range
+            return few and rest.range > 0 and gap > rest.far(side)
 
         return None if self.only_codes else _innermost(ends, ends.openings(), is_wild)
+
+
+def _is_next_in_list(value: float, inside: Array) -> bool:
+    """Whether the highest value only continues a series of dilutions, or a list of prices.
+
+    Both are negated, as in `Ends`.
+    """
+    top = -np.r_[value, inside[:3]]
+    if top[1] <= 0:
+        return False
+    powers, step = np.log10(top[:2]), top[0] / top[1]
+    are_decades = np.allclose(powers, powers.round(), rtol=0, atol=FLOAT32)
+    end_in_nine = np.isin(np.round(100 * top) % 1000, [900, *range(99, 1000, 100)])
+    return bool((are_decades and step < 101) or (end_in_nine.sum() == 4 and step < 5))
 
 
 def _code_margin(code: float, count: float, inside: Array, span: float) -> float:
