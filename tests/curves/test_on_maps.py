@@ -123,3 +123,15 @@ def test_refusals(sst):
         sst.fda.fpca(MAP, method="pace")
     with pytest.raises(ValueError, match="only along the grid"):
         sst.fda.fpca(MAP, grid_weights=sst)
+
+
+@pytest.mark.parametrize("east", [130, 240])
+def test_rows_cut_out_count_as_masked(east):
+    coords = {"year": range(9), "lat": range(-60, 70, 10), "lon": range(0, 360, 10)}
+    maps = xr.DataArray(np.random.default_rng(0).normal(size=(9, 13, 36)), coords)
+    basins = (maps.lon <= 40) | ((maps.lon >= east - 40) & (maps.lon <= east))
+    cut, masked = (maps.where(basins & (abs(maps.lat) > 25), drop=drop) for drop in (True, False))
+    xr.testing.assert_allclose(cut.fda.norm(MAP), masked.fda.norm(MAP))
+    np.testing.assert_allclose(
+        cut.fda.fpca(MAP, n_components=2).eigenvalues, eofs(masked, areas(maps, (10, 10)), 2)[0]
+    )

@@ -44,3 +44,9 @@ def test_the_overviews_hold_maps():
     np.testing.assert_allclose(shown(axes[2]), fit.r2)
     fit = data.fda.plafm("y", "sst", dim=MAP)
     np.testing.assert_allclose(shown(fit.fda.plot().axes[2]), fit.fda.slope().slope)
+
+
+def test_a_regression_of_maps_on_numbers_has_no_selection_curve():
+    fit = ocean().fda.concurrent_ridge("sst", "y", dim=MAP)
+    with pytest.raises(ValueError, match="only curves are penalised"):
+        fit.fda.plot.selection()

@@ -84,14 +84,23 @@ def widths(axis: Grid, role: str | None) -> Array:
     """In km, such that a latitude's times a longitude's is the area of their cell.
 
     Cells meet halfway between points, and the outer ones are centred on theirs. On an even grid the
-    areas are thus proportional to the cosine of the latitude.
+    areas are thus proportional to the cosine of the latitude. Where an even grid has had rows cut
+    out, as between two basins, those beside the cut keep their size.
     """
     points = axis.positions
     if axis.period is None:
         around = np.r_[2 * points[0] - points[1], points, 2 * points[-1] - points[-2]]
     else:
         around = np.r_[points[-1] - axis.period, points, points[0] + axis.period]
-    edges = np.radians((around[:-1] + around[1:]) / 2)
+    steps = np.diff(around)
+    usual = np.median(steps)
+    # Gaussian latitudes are even to 1%.
+    is_usual = np.abs(steps / usual - 1) < 0.02
+    if (is_usual | (steps > 1.9 * usual)).all():
+        ring = np.r_[is_usual[-2], is_usual, is_usual[1]]
+        is_cut = ~is_usual & ring[:-2] & ring[2:]
+        steps = np.where(is_cut, usual, steps)
+    edges = np.radians([points - steps[:-1] / 2, points + steps[1:] / 2])
     if role == LATITUDE:
         edges = np.sin(edges.clip(-np.pi / 2, np.pi / 2))
-    return EARTH_RADIUS * np.diff(edges)
+    return EARTH_RADIUS * (edges[1] - edges[0])

@@ -46,6 +46,11 @@ def selection(
             "This fit has no selection curve, because its penalty was given or chosen point by "
             "point. Look at fit.lam, or refit with lam='gcv'."
         )
+    if opened.model == "concurrent_ridge" and not opened.formula.curves:
+        raise ValueError(
+            "This fit has no selection curve, because only curves are penalised and it has none "
+            "among its predictors."
+        )
 
     def panels(part: xr.Dataset) -> list[Panel]:
         cells = Cells.of(part)
