@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from tests.models.test_maps import MAP, ocean, western
 
@@ -50,3 +51,15 @@ def test_a_regression_of_maps_on_numbers_has_no_selection_curve():
     fit = ocean().fda.concurrent_ridge("sst", "y", dim=MAP)
     with pytest.raises(ValueError, match="only curves are penalised"):
         fit.fda.plot.selection()
+
+
+@pytest.mark.parametrize("lon", [[350, 355, 0, 5], [170, 175, -180, -175]])
+def test_cells_across_the_seam_are_drawn_in_one_piece(lon):
+    rng = np.random.default_rng(0)
+    coords = {"lat": [0, 5], "lon": lon, "year": range(30), "t": range(6)}
+    x = xr.DataArray(rng.normal(size=(2, 4, 30, 6)), coords)
+    y = x.integrate("t") * xr.DataArray([1, 2, 3, 4], {"lon": lon})
+    data = xr.Dataset({"x": x, "y": y + rng.normal(0, 0.01, y.shape)})
+    ax = data.fda.plfm("y", "x", sample_dims="year").fda.plot.cells().axes[0]
+    assert ax.get_xlim() == (lon[0] - 2.5, lon[0] + 17.5)
+    np.testing.assert_allclose(shown(ax), [[5, 10, 15, 20]] * 2, rtol=0.01)

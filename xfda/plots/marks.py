@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
+from xfda.inputs.arrays import Named
+from xfda.inputs.geography import LONGITUDE, role_of, unwrapped
+from xfda.inputs.grids import Grid
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.plots import colours
@@ -142,7 +147,7 @@ def draw_map(
     """
     from matplotlib.colors import LogNorm, Normalize
 
-    y, x = (Ruler.of(surface[dim]) for dim in surface.dims)
+    y, x = (_ruler_along(surface, dim) for dim in surface.dims)
     if x.is_vertical and not y.is_vertical:
         surface, y, x = surface.T, x, y
     values = np.ma.masked_invalid(surface.values[np.ix_(y.order, x.order)])
@@ -164,6 +169,16 @@ def draw_map(
     x.mark(ax.xaxis)
     y.mark(ax.yaxis)
     return Key(scale=mesh, scale_label=label) if values.count() else Key()
+
+
+def _ruler_along(surface: xr.DataArray, dim: Hashable) -> Ruler:
+    """A region across 0° or the date line is drawn in one piece."""
+    ruler, item = Ruler.of(surface[dim]), Named("map", surface, None)
+    # Cells need not make a valid grid, and are then drawn as they are numbered.
+    with suppress(ValueError):
+        if role_of(item, dim) == LONGITUDE:
+            return replace(ruler, numbers=unwrapped(Grid.of(item, dim), item.name).numbers)
+    return ruler
 
 
 def _colour_limits(values: Array, signed: bool) -> Array:
