@@ -82,3 +82,17 @@ def test_refusals_name_the_cause(data):
         data.fda.plafm("y", "x")
     with pytest.raises(ValueError, match="sparse curves"):
         fitted(data.isel(subject=slice(4)))
+
+
+def test_one_visit_on_a_grid_of_one_point(data, fit):
+    one = xr.Dataset({"x": (("subject", "t"), [[1.0]]), "z": ("subject", [0.5])}, {"t": [0.33]})
+    padded, modes = one.reindex(t=[0.33, 0.9]), data.x.fda.fpca("t", n_components=2)
+    for use in (fit.fda.predict, modes.fda.transform, modes.fda.predict_interval):
+        xr.testing.assert_allclose(use(one), use(padded))
+    assert fit.fda.predict(one).notnull().all()
+
+
+def test_a_pool_that_loses_every_cell_to_gaps_says_so(data):
+    cells = xr.concat([data, subjects(400, 1)], "cell")
+    with pytest.raises(ValueError, match=r"in any cell.*sparse"):
+        cells.fda.plfm("y", "x", sample_dims="subject", pool="cell")

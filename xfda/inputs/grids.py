@@ -115,9 +115,9 @@ class Grid:
         """How far a point may move, as float32 moves it, and still be the same point."""
         rounding = _FLOAT32_ROUNDING * np.abs(self.numbers).max()
         # Capped at a tenth of a step, so that no point is ever taken for its neighbour.
-        return float(min(rounding, 0.1 * np.diff(self.positions).min()))
+        return float(min(rounding, 0.1 * np.diff(self.positions).min(initial=np.inf)))
 
-    def seen_in(self, curve: Named) -> "Grid":
+    def seen_in(self, curve: Named, fewest: int = 2) -> "Grid":
         """The grid that another curve has along this dim, in this grid's terms."""
         if self.dim not in curve.dims:
             raise ValueError(
@@ -137,7 +137,7 @@ class Grid:
             if is_dates(labels):  # A fit on undecoded dates shows decoded ones once reopened.
                 numbers = recoded(labels, str(self.units), self.dim)
                 curve = replace(curve, array=curve.array.assign_coords({self.dim: numbers}))
-        other = _read(curve, self.dim, self.clock)
+        other = _read(curve, self.dim, self.clock, min(fewest, self.size))
         if (other.clock is None) != (self.clock is None):
             raise ValueError(
                 f"The grid {self.dim!r} of {curve.name!r} holds {other.coordinate.dtype}, where "  # type: ignore[union-attr]
@@ -201,11 +201,11 @@ class Grid:
         return f"{labels[self.order[0]]} to {labels[self.order[-1]]}"
 
 
-def _read(curve: Named, dim: Hashable, clock: Clock | None) -> Grid:
+def _read(curve: Named, dim: Hashable, clock: Clock | None, fewest: int = 2) -> Grid:
     where = f"The grid {dim!r} of {curve.name!r}"
     size = curve.array.sizes[dim]
-    if size < 2:
-        raise ValueError(f"{where} has {size} point(s); a curve needs at least 2.")
+    if size < fewest:
+        raise ValueError(f"{where} has {size} point(s); a curve needs at least {fewest}.")
     if dim not in curve.array.coords:
         return Grid(dim, None, np.arange(size, dtype=float))
     coordinate = curve.array.coords.variables[dim]
@@ -221,7 +221,8 @@ def _read(curve: Named, dim: Hashable, clock: Clock | None) -> Grid:
         )
     if not np.isfinite(grid.numbers).all():
         raise ValueError(f"{where} has missing or infinite points. Drop them, or label them.")
-    _refuse_duplicates(grid, where)
+    if size > 1:
+        _refuse_duplicates(grid, where)
     return grid
 
 

@@ -102,7 +102,7 @@ class MapGrid(Grid):
             values = part.unsorted(values, position)
         return values
 
-    def seen_in(self, curve: Named) -> "MapGrid":
+    def seen_in(self, curve: Named, fewest: int = 2) -> "MapGrid":
         seen = []
         for axis, role in zip(self.parts, self.roles, strict=True):
             own = axis if role == LAG and axis.dim not in curve.dims else axis.seen_in(curve)

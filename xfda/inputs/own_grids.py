@@ -23,7 +23,7 @@ def as_observed(variable: Variable, item: Named, *, integrated: bool) -> tuple[V
     """
     grid = variable.grid
     assert grid is not None
-    seen = grid.seen_in(item)
+    seen = grid.seen_in(item, fewest=2 if integrated else 1)
     # A map is brought onto the fit's grid as it is read.
     if grid.has_points_of(seen) or len(grid.dims) > 1:
         return variable, Positions(grid.domain)

@@ -67,6 +67,12 @@ def prepared(frame: Frame, model: PooledModel, *, ranges: bool) -> tuple[Frame, 
 def solve_pools(table: Table, model: PooledModel, lazy: bool) -> dict[str, Any]:
     """As `solve_cells`. What a pool shares is computed at once, even if its cells are `lazy`."""
     found = [_solve_pool(each, model, lazy) for each in _pools(table, model)]
+    if not lazy and all((each["status"] == Status.TOO_FEW_SAMPLES).all() for each in found):
+        raise ValueError(
+            f"Too few samples to fit {model.response_name!r} in any cell. Check sample_dims and "
+            "missing values: pool= drops curves that lack more than max_missing of their domain. "
+            "If they are sparse, pass the curves that fpca rebuilds."
+        )
     refuse_expressions("pool= with compute=False", xr.DataArray(found[0]["status"]))
     apart = _apart(table, model)
     dims = [*apart, *(dim for dim in table.cells if dim in model.pool)]

@@ -51,7 +51,7 @@ def apply_fit(
     def relabelled(axis: str | Along) -> str | Along:
         for (_, term), item in zip(roles, samples.items, strict=True):
             if isinstance(axis, Along) and term.grid and term.grid.dims == axis.dims:
-                seen = axis.grid.seen_in(item)
+                seen = axis.grid.seen_in(item, fewest=1)
                 has_labels = all(each.coordinate is not None for each in seen.axes)
                 if has_labels and axis.grid.has_points_of(seen):
                     return Along(seen)
