@@ -129,6 +129,18 @@ def test_function_on_function_names_a_sparse_response():
         data.fda.function_on_function("y", "c", dim="s", response_dim="t")
 
 
+def test_function_on_function_fills_at_most_half_of_the_responses():
+    rng = np.random.default_rng(0)
+    y, c = (xr.DataArray(rng.normal(size=(2, 60, 12)), dims=("cell", "n", d)) for d in "ts")
+    y = y.where(rng.random(y.shape) < np.array([0.6, 0.3])[:, None, None])
+    y[..., 0] = rng.normal(size=(2, 60))
+    options = {"dim": "s", "response_dim": "t", "sample_dims": "n", "max_missing": 1}
+    with pytest.warns(UserWarning, match="have data but no fit"):
+        assert xfda.function_on_function(y, c, **options).status.values.tolist() == [0, 5]
+    with pytest.raises(ValueError, match=r"over half their domain.*use concurrent_ridge"):
+        xfda.function_on_function(y[1], c[1], **options)
+
+
 def test_the_table_is_whole(capsys):
     studies.main(["few_subjects"], replicates=4)
     assert "nan" not in capsys.readouterr().out

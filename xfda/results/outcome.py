@@ -74,8 +74,13 @@ def _failure(
     culprit: int,
 ) -> str:
     name = repr(frame.formula.variables[0].name)
+    whole_response = frame.formula.variables[0].grid and "n_dropped_curves" in arrays
+    if status is Status.TOO_SPARSE and whole_response:
+        return (
+            f"The curves of {name} lack over half their domain on average, which is too much to "
+            f"fill. Lower max_missing.{_SPARSE_RESPONSE}"
+        )
     if status is Status.TOO_FEW_SAMPLES:
-        whole_response = frame.formula.variables[0].grid and "n_dropped_curves" in arrays
         return (
             f"Too few samples to fit {name}: {int(arrays['n_obs'].max())} of "
             f"{frame.table.n_samples} along {list(frame.table.samples)} are usable, for "

@@ -16,7 +16,7 @@ from xfda.numerics.function_on_function.cells import Cell, Fitter
 from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.errors import Errors, Fitted, errors_of
 from xfda.numerics.function_on_function.estimation import CellFit
-from xfda.numerics.function_on_function.products import Gathered, level_sums, told
+from xfda.numerics.function_on_function.products import Gathered, is_mostly_filled, level_sums, told
 from xfda.numerics.function_on_function.roots import UNIT_VARIANCE
 from xfda.numerics.function_on_function.shrinkage import noise_in
 from xfda.numerics.function_on_function.surfaces import Surfaces
@@ -97,6 +97,7 @@ class CurveModel(Model):
             found = fitter.read(samples, states)
         problem = found.problem
         status, culprit = outcome(design, problem, problem.status)
+        status = np.where(is_mostly_filled(samples, design, states), Status.TOO_SPARSE, status)
         results.ended(cells, found.products.moments.count, status, culprit)
         if not len(ok := np.flatnonzero(status == Status.OK)):
             return results.arrays

@@ -1,12 +1,12 @@
 """The cross-products that a fit needs, in space linear in the length of the response."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
 from xfda.numerics.arrays import ratio
-from xfda.numerics.blocks import Array, Block
+from xfda.numerics.blocks import Array, Block, Samples, Totals
 from xfda.numerics.engine.coefficients import project
 from xfda.numerics.engine.design import Design, States
 from xfda.numerics.engine.solver import Problem
@@ -16,7 +16,12 @@ from xfda.numerics.groups.sums import LevelSums
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.moments import Moments
+from xfda.numerics.screening.gaps import missing_share
 from xfda.numerics.screening.samples import Tallies, tally
+
+MOST_FILLED = 0.5
+"""The share of the responses that may be filled. Errors take filled values for observed ones, so
+95% intervals cover about 80% with two thirds filled, and half with four fifths."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,27 @@ def training_rows(surfaces: Surfaces, states: States, block: Block) -> tuple[Arr
     if (known := block.state.get("known")) is not None:
         rows[..., -surfaces.n_times :] -= project(rows[..., : known.shape[1]], known)
     return rows, *tally(block, screened)
+
+
+@dataclass(frozen=True)
+class _Filled(Totals):
+    share: Array
+    count: Array
+
+    @classmethod
+    def of(cls, design: Design, states: States, live: Array, block: Block) -> "_Filled":
+        used = tally(block, design.screen(block, states, training=True))[0] > 0
+        return cls(np.vecdot(missing_share(np.isnan(block.response), live), used), used.sum(-1))
+
+
+def is_mostly_filled(samples: Samples, design: Design, states: States) -> Array:
+    """For each cell, whether its responses are too sparse to be taken for whole curves."""
+    assert design.response is not None
+    if design.response.max_missing <= MOST_FILLED:
+        return np.zeros(samples.n_cells, bool)
+    live = design.response.domain.weights * ~np.isnan(states[-1].mean_curve)
+    found = samples.reduce(partial(_Filled.of, design, states, live))
+    return found.share > MOST_FILLED * found.count
 
 
 def told(name: str, values: Array, block: Block) -> Block:
