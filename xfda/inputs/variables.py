@@ -65,6 +65,11 @@ class Variable:
         """Its name in the data."""
         return self.name.removeprefix(LEVELS) if self.labels else self.name
 
+    @property
+    def title(self) -> str:
+        """What labels and long names call it."""
+        return self.long_name or self.name
+
     @classmethod
     def of(cls, item: Named, grid: Grid | None) -> "Variable":
         """For a numeric input."""

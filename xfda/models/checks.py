@@ -11,12 +11,12 @@ from xfda.models.regression import Regression
 OBSERVED, PREDICTED, RESIDUAL = "xfda_observed", "xfda_predicted", "xfda_residual"
 
 
-def compared(fit: xr.Dataset, data: NewData) -> xr.Dataset:
+def beside_data(fit: xr.Dataset, data: NewData) -> xr.Dataset:
     """`OBSERVED`, `PREDICTED` and `RESIDUAL`, lazy if the data is."""
     model = regression_of(fit)
     residual, predicted = residuals(fit, data), predict(fit, _without_response(model, data))
     observed = (predicted.variable + residual.variable).to_base_variable()
-    name = model.response.long_name or model.response.name
+    name = model.response.title
     observed.attrs = residual.attrs | {"long_name": f"observed {name}"}
     return xr.Dataset({RESIDUAL: residual, PREDICTED: predicted, OBSERVED: observed})
 

@@ -21,8 +21,6 @@ from xfda.models.additive import Additive
 from xfda.models.effects import Values, by_effect, ticks_of
 from xfda.numerics.additive.cumulative import Held, nearest_shares
 from xfda.numerics.blocks import Array
-from xfda.numerics.records import select
-from xfda.numerics.status import Status
 from xfda.results.labels import Entry, described
 
 Reference = float | str | xr.DataArray
@@ -65,8 +63,7 @@ def cumulative_of(
     shape = fit.cells.size, len(design.effects(number))
     arrays = {name: np.full((*shape, len(numbers)), np.nan) for name in _OUTPUTS}
     references, shares = np.full((3, *shape), np.nan), np.full((shape[0], len(numbers)), np.nan)
-    for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
-        own = select(record, slice(cell, cell + 1))
+    for cell, own in model.fitted_cells(record):
         shares[cell] = nearest_shares(own.states[number], numbers)
         for i, effect in enumerate(design.effects(number, own.states)):
             held = Held(model.model, own, number, effect, inside)
@@ -90,7 +87,7 @@ def cumulative_of(
     if whole and np.isfinite(shares).any():
         share = Entry(("value",), "share of the training values that lie nearest to this one", "1")
         result.update(fit.label({"share": share}, {"share": shares}))
-    attrs = described(variable.long_name or variable.name, variable.units)
+    attrs = described(variable.title, variable.units)
     return result.assign_coords(value=("value", numbers, attrs)).set_coords("reference")
 
 

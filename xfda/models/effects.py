@@ -12,8 +12,6 @@ from xfda.inputs.variables import Variable
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.inference.surfaces import Interval, Points
-from xfda.numerics.records import select
-from xfda.numerics.status import Status
 from xfda.numerics.terms.functional import Functional
 from xfda.numerics.terms.protocol import ScalarTerm
 from xfda.results.labels import Along, Entry, along, described, divide_units
@@ -62,7 +60,7 @@ def effect_of(
     inside = {"support": Entry(axes, "whether the training data reached this value")}
     found.update(model.fit.label(inside, {"support": within.reshape(-1, *points, *shape)}))
     for dim, variable, (_, labels) in zip(dims, variables, ticks, strict=False):
-        attrs = described(variable.long_name or variable.name, variable.units)
+        attrs = described(variable.title, variable.units)
         found.coords[dim] = dim, labels, attrs
     return found
 
@@ -133,8 +131,7 @@ def evaluated(
     record, asked = model.record("predict", "interval", "report"), interval or Interval(0.95, False)
     shape = [*(axis.grid.size for axis in axes if isinstance(axis, Along)), *shape]
     estimate, error, half = np.full((3, fit.cells.size, len(effects), *shape), np.nan)
-    for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
-        own = select(record, slice(cell, cell + 1))
+    for cell, own in model.fitted_cells(record):
         asked = asked if within is None else replace(asked, within=within[cell])
         for i, effect in enumerate(design.effects(number, own.states)):
             found = model.evaluate(model.model, own, number, effect, at, asked)

@@ -8,13 +8,11 @@ import xarray as xr
 
 from xfda.inputs.arrays import Named
 from xfda.inputs.new_data import NewData, find_variables
-from xfda.inputs.variables import MISSING, Variable
+from xfda.inputs.variables import MISSING, UNSEEN, Variable
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
 from xfda.numerics.inference.bands import t_quantile
 from xfda.numerics.inference.surfaces import Interval
-from xfda.numerics.records import select
-from xfda.numerics.status import Status
 from xfda.numerics.terms.grouped import GroupTerm
 from xfda.results.labels import Entry, along
 
@@ -39,8 +37,7 @@ def level_effects(
         estimate, loadings = estimate - estimate[:, base], loadings - loadings[:, base]
         variance = variance + variance[:, base]
         variance[:, base == rows] = 0
-    for cell in np.flatnonzero(fit.arrays("status")["status"] == Status.OK).tolist():
-        own = select(record, slice(cell, cell + 1))
+    for cell, own in model.fitted_cells(record):
         variance[cell] += model.variance_of_rows(model.model, own, loadings[cell, None])[0]
     error = np.sqrt(variance) + 0 * estimate
     arrays = {"effect": estimate, "effect_se": error}
@@ -86,13 +83,14 @@ def _labels(variable: Variable) -> Array:
 
 
 def levels_in(model: Regression, term: GroupTerm, items: Mapping[str, xr.DataArray]) -> xr.Variable:
-    """Each sample's level: −1 if the fit never saw it, and −2 if its label is missing."""
+    """Each sample's level: `MISSING` if its label is, and `UNSEEN` if the fit never saw it."""
     variables = [model.formula.variable(name) for name in term.inputs[: len(term.counts)]]
     codes = [v.field(Named.of(items[v.source].compute(), v.name)).variable for v in variables]
 
     def levels(*each: Array) -> Array:
         each = tuple(np.broadcast_arrays(*each))
-        return np.where(np.equal(each, MISSING).any(0), -2, term.levels(each))
+        found = term.levels(each)
+        return np.select([np.equal(each, MISSING).any(0), found < 0], [MISSING, UNSEEN], found)
 
     return xr.apply_ufunc(levels, *codes)
 
@@ -115,7 +113,7 @@ def unknown_levels(model: Regression, new: NewData, roles: Sequence[Variable]) -
         ):
             continue
         own = effects[:, groups.intercepts(number)].swapaxes(0, 1).reshape(term.n_levels, -1)
-        known = np.r_[~np.isnan(own).all(-1), True, False]
-        if not known[levels_in(model, term, items).values].all():
+        levels = levels_in(model, term, items).values
+        if (levels == UNSEEN).any() or np.isnan(own).all(-1)[levels[levels >= 0]].any():
             found.append(term.formula())
     return found

@@ -72,7 +72,7 @@ def contrast(
     found = contrast_of(model, new, baseline, dims, weights, link, share(confidence, "confidence"))
     if link != "identity":
         warn_of_unknown_levels(model, new)
-    name = model.response.long_name or model.response.name
+    name = model.response.title
     what = f"change in {name}" if link == model.link else f"change in the {model.link} of {name}"
     units = model.response.units if link == model.link else model.link_units
     return _named(found, "difference", what, units)
@@ -199,7 +199,7 @@ def attributable(
     for side in ("lower", "upper"):
         found[side] = 1 - spared * np.exp((found["estimate"] - found[side]) / spared)
     cause = model.formula.predictors[position].name
-    what = f"{model.response.long_name or model.response.name} due to {cause}"
+    what = f"{model.response.title} due to {cause}"
     result = _named(found, "fraction", f"share of {what}", "1")
     result["count"] = found["estimate"] * means.variables["weight"]
     result["count"].attrs = described(what, model.response.units)

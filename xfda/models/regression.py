@@ -1,7 +1,7 @@
 """What every regression does: from a request to a fit, and from a fit to predictions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -26,9 +26,10 @@ from xfda.numerics.groups.layout import Groups
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Evaluated, Interval
-from xfda.numerics.records import Use
+from xfda.numerics.records import Use, select
 from xfda.numerics.screening.samples import GapRule
 from xfda.numerics.screening.seen import SEEN
+from xfda.numerics.status import Status
 from xfda.numerics.terms.grouped import GroupTerm
 from xfda.numerics.terms.protocol import ScalarTerm
 from xfda.results.format import RESERVED_DIMS, Contents, Fit, build_fit, check_names, entries_of
@@ -215,6 +216,11 @@ class Regression(ABC):
         """The fit's arrays for these uses, in all its cells."""
         return self.model.schema.read(self.fit.arrays(*self.model.schema.names(*uses)))
 
+    def fitted_cells(self, record: Any) -> Iterator[tuple[int, Any]]:
+        """The position of each cell that has a fit, and its part of a `record`."""
+        for cell in np.flatnonzero(self.fit.arrays("status")["status"] == Status.OK).tolist():
+            yield cell, select(record, slice(cell, cell + 1))
+
     def roles(
         self, *, residuals: bool = False, interval: tuple[float, str] | None = None
     ) -> list[tuple[str, Variable]]:
@@ -233,7 +239,7 @@ class Regression(ABC):
         )
         roles = self.roles(residuals=residuals, interval=interval)
         axes = along(self.response.grid)
-        name, units = self.response.long_name or self.response.name, self.response.units
+        name, units = self.response.title, self.response.units
         entries = {key: Entry(axes, _OUTPUTS[key].format(name), units) for key in outputs}
         state = self.model.schema.names("predict", "interval" if interval else "predict")
         function = partial(_predictions, type(self), self.model, interval)

@@ -65,8 +65,7 @@ class WithinLevels:
         prediction, observed = found["prediction"], found["prediction"] + found["residual"]
         weight = (observed.notnull() * weights).fillna(0).transpose(*observed.dims)
         y, fitted, within = observed.values, prediction.values, observed.values
-        link = getattr(getattr(self.model.model, "family", None), "link", "identity")
-        quantile = self.model.fit.options.get("quantile")
+        link, quantile = self.model.link, self.model.fit.options.get("quantile")
         labels = [self._labels(own, observed) for own in self.levels.values()]
 
         def mean(values: Array, own: Array) -> Array:

@@ -15,7 +15,7 @@ from xfda.inputs.arrays import Named
 from xfda.inputs.clusters import date_coordinate
 from xfda.inputs.new_data import NewData
 from xfda.inputs.times import Clock, is_dates
-from xfda.models.checks import OBSERVED, PREDICTED, RESIDUAL, compared, standardised
+from xfda.models.checks import OBSERVED, PREDICTED, RESIDUAL, beside_data, standardised
 from xfda.models.methods import regression_of
 from xfda.models.regression import Regression
 from xfda.numerics.inference import residual_checks
@@ -104,7 +104,7 @@ def against_data(
     col_wrap: int | None,
 ) -> Figure:
     """The cells that facets leave are put on one scale, which probabilities have already."""
-    model, found = regression_of(fit), compared(fit, data)
+    model, found = regression_of(fit), beside_data(fit, data)
     if not found[RESIDUAL].dims:
         raise ValueError("Diagnostics need several samples, and the data has one.")
     cells: Sequence[Hashable] = [dim for dim in fit["status"].dims if dim in found.dims]

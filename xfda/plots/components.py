@@ -84,7 +84,7 @@ def mode_panels(fit: xr.Dataset, components: Sequence[int]) -> list[Panel]:
                     fit,
                     number,
                     term.name,
-                    with_units(term.long_name or term.name, term.units),
+                    with_units(term.title, term.units),
                 )
                 share = float(fit["explained_variance_ratio"].sel(component=number))
                 title = f"component {number}: {100 * share:.3g}% of the variance"
@@ -102,7 +102,7 @@ def _map_panels(
     change = mode * own["eigenvalues"] ** 0.5 * own.get(f"scale{suffix}", 1)
     if not fit["status"].dims:
         title += f": {100 * own['explained_variance_ratio'].item():.3g}% of the variance"
-    label = with_units(f"{term.long_name or term.name} at +1 SD", term.units)
+    label = with_units(f"{term.title} at +1 SD", term.units)
     clear = abs(mode) > 2 * own[f"eigenfunctions_se{suffix}"]
     title = caption(title, "dots: beyond two standard errors")
     return map_panels(cells, grid, change, label, ("mode", term.name), title, clear)

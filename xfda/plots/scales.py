@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from xfda.models.regression import Regression
-from xfda.numerics.families import FAMILIES
 from xfda.plots.text import with_units
 from xfda.plots.units import readable
 
@@ -29,9 +28,9 @@ class Scale:
 
     @classmethod
     def of(cls, model: Regression) -> Scale:
-        family = FAMILIES[model.fit.options.get("family", "gaussian")]
-        ratio = "" if family.link == "identity" else _RATIOS.get(family.name, "ratio of means")
-        return cls(family.link, ratio, model.response.long_name or model.response.name)
+        family = model.fit.options.get("family", "gaussian")
+        ratio = "" if model.link == "identity" else _RATIOS.get(family, "ratio of means")
+        return cls(model.link, ratio, model.response.title)
 
     def on_link(self, name: str, units: object = None) -> str:
         """The label of a quantity that stays on the linear predictor's scale."""

@@ -80,10 +80,11 @@ def opened(dataset: xr.Dataset, spec: Spec) -> Opened:
         raise ValueError(_CHANGED)
     # A concatenation may have kept only the first fit's packed spec and shared arrays.
     if (
-        design.values[kept] != seal.design_of(dataset.attrs["xfda_model"], dataset.variables, spec)
+        design.values[kept]
+        != seal.design_digest(dataset.attrs["xfda_model"], dataset.variables, spec)
     ).any():
         raise ValueError(_DIFFERENT)
-    if seal.layout_of(dataset.variables, spec) != layouts[0]:
+    if seal.layout_digest(dataset.variables, spec) != layouts[0]:
         raise ValueError(
             "The fits combined here lost the bases or levels in which they differ. Combine them "
             'with xr.concat(fits, dim, data_vars="all", join="outer").'

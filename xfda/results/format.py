@@ -27,7 +27,7 @@ from xfda.numerics.status import Status
 from xfda.results.cells import opened
 from xfda.results.labels import Along, Entry, labelled, plain
 from xfda.results.migration import upgraded
-from xfda.results.seal import design_of, seal_of
+from xfda.results.seal import design_digest, seal_of
 
 FORMAT = 2
 
@@ -145,7 +145,7 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
         "sizes": {dim: size for dim, size in sizes.items() if dim not in cell_dims},
         "integers": [name for name, each in variables.items() if each.dtype.kind == "i"],
     }
-    spec["design"] = design_of(contents.model, variables, spec)
+    spec["design"] = design_digest(contents.model, variables, spec)
     variables |= seal_of(variables, spec)
     attrs = {"xfda_model": contents.model, "xfda_format": FORMAT, "xfda_spec": json.dumps(spec)}
     # An outer join pads only the dims that have labels.

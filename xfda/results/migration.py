@@ -1,4 +1,4 @@
-"""Fits in format 1, rewritten as format 2 on reading. Nothing else knows of format 1.
+"""Fits in format 1, rewritten as format 2 on reading.
 
 Format 1 numbered a model's arrays by curve, kept them on the user's grids, and held a model's
 options but no terms. Its constants, which it did not store, are written out here.

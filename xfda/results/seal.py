@@ -40,7 +40,7 @@ def seal_of(variables: Variables, spec: Spec) -> dict[str, xr.Variable]:
         DESIGN: (cells, each(spec["design"]), "digest of the model as it was asked for"),
         LAYOUT: (
             cells,
-            each(layout_of(variables, spec)),
+            each(layout_digest(variables, spec)),
             "digest of the spec and the shared arrays",
         ),
         CHECKSUM: (cells, checksum_of(variables, spec), "checksum of the estimates"),
@@ -58,7 +58,7 @@ def unpacked(words: Array) -> Spec | None:
         return None
 
 
-def design_of(model: str, variables: Variables, spec: Spec) -> int:
+def design_digest(model: str, variables: Variables, spec: Spec) -> int:
     """A digest of what the user chose. It leaves out what the terms learnt from the data."""
     formula = spec["formula"]
     inputs = [formula["response"], *formula["predictors"], *formula["extras"].values()]
@@ -73,7 +73,7 @@ def design_of(model: str, variables: Variables, spec: Spec) -> int:
     return _digest(chosen, grids)
 
 
-def layout_of(variables: Variables, spec: Spec) -> int:
+def layout_digest(variables: Variables, spec: Spec) -> int:
     """A digest of all that the cells of one call share."""
     arrays = {name: dims for name, dims in spec["shared"].items() if "_grid_" not in name}
     return _digest(spec, [variables[n].transpose(*dims).values for n, dims in arrays.items()])

@@ -151,7 +151,7 @@ class SparseModel(AdditiveModel):
         assert isinstance(fit, SparseFit)
         return block if _WHOLE in block.named else self._completed(fit.processes, block)
 
-    def compared(self, fit: AdditiveFit, block: Block, baseline: Block) -> tuple[Block, Block]:
+    def contrasted(self, fit: AdditiveFit, block: Block, baseline: Block) -> tuple[Block, Block]:
         """A change to the values at a subject's visits is one to its whole curve. Its expectation
         would shrink that change, and would move with any covariate that is changed."""
         whole, base = self.completed(fit, block), self.completed(fit, baseline)

@@ -8,7 +8,7 @@ from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
 from xfda.numerics.engine.coefficients import Whitening, on_raw_columns
 from xfda.numerics.engine.design import width
-from xfda.numerics.engine.model import labelled
+from xfda.numerics.engine.model import coef_places
 from xfda.numerics.engine.newton import Estimate
 from xfda.numerics.engine.solver import Solution
 from xfda.numerics.inference.covariance import Covariance
@@ -29,7 +29,7 @@ def tests_of(
     assert training.coefficients is not None
     coef = np.matvec(reported, training.coefficients)
     unscaled = _unscaled(fit.plausible).between(reported, training.design.prior)
-    for number, own in labelled(training.design).items():
+    for number, own in coef_places(training.design).items():
         # The model's own errors give all coefficients the same degrees of freedom.
         dfs = (fit.df_residual, coef_df[:, own]) if robust else (coef_df[:, own.start], None)
         tests[number] = factor_test(

@@ -40,12 +40,12 @@ def _weights(block: Block) -> Array | None:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Constant:
     """A statistic that is the same in every block."""
 
     value: Array | None
 
-    def merge(self, other: "Kept") -> "Kept":
+    def merge(self, other: "Constant") -> "Constant":
         return self
 
 
@@ -62,7 +62,7 @@ class FirstPass(Totals):
     n_used: Array
     n_dropped: Array
     weight: Array
-    lam: Kept
+    lam: Constant
 
     @property
     def unit(self) -> Array:
@@ -85,7 +85,7 @@ def first_pass(pairs: bool, block: Block) -> FirstPass:
         n_used=used.sum(-1),
         n_dropped=(~used & (block.weights != 0)).sum(-1),
         weight=block.weights.sum(-1, where=used),
-        lam=Kept(block.state.get("lam")),
+        lam=Constant(block.state.get("lam")),
     )
 
 

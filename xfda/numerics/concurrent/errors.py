@@ -20,7 +20,7 @@ from xfda.numerics.concurrent.markov import Chain
 from xfda.numerics.concurrent.pointwise import Pointwise
 from xfda.numerics.engine.coefficients import uncentring
 from xfda.numerics.engine.design import Design
-from xfda.numerics.engine.model import labelled
+from xfda.numerics.engine.model import coef_places
 from xfda.numerics.inference import term_tests
 from xfda.numerics.inference.bands import N_NEIGHBOURS, near_products, neighbour_correlations
 from xfda.numerics.inference.covariance import Covariance
@@ -125,7 +125,7 @@ def tests_of(
     `slopes` and their `unscaled` (X′X)⁻¹ begin with (cells, points), and lack the intercept.
     `coef_df` is (cells, points, terms), and `bands` has the tests of single coefficient curves.
     """
-    tests, size, places = [], slopes.shape[-1], labelled(design)
+    tests, size, places = [], slopes.shape[-1], coef_places(design)
     for number, own in enumerate(design.columns):
         if len(design.terms[number].labels) == 1:
             tests.append(bands.at(places[number].start))

@@ -57,13 +57,13 @@ class Reading:
         given = {k.removeprefix(BASELINE): v for k, v in block.named.items() if BASELINE in k}
         predictors = [given.get(str(i), values) for i, values in enumerate(block.predictors)]
         baseline = Block(tuple(predictors), block.named | given, block.state)  # type: ignore[operator]
-        block, baseline = self._compared(block, baseline)
+        block, baseline = self._contrasted(block, baseline)
         return self.prediction(block) - self.prediction(baseline)
 
     def attributable(self, curve: int, block: Block) -> Linearised:
         """1 − exp(−Δη), against the predictor at the position `curve` held at the "reference"
         wherever it lies from "low" to "high"."""
-        block, _ = self._compared(block, block)
+        block, _ = self._contrasted(block, block)
         values = block.predictors[curve]
         low, high, reference = (block.named[k][..., None] for k in ("low", "high", "reference"))
         held = np.where((low <= values) & (values <= high), reference, values)
@@ -71,8 +71,8 @@ class Reading:
         spared = np.exp(-change.estimate + 0 * reference[..., 0])
         return _through(change, 1 - spared, spared)
 
-    def _compared(self, block: Block, baseline: Block) -> tuple[Block, Block]:
-        return self.model.compared(self.model.schema.read(block.state), block, baseline)
+    def _contrasted(self, block: Block, baseline: Block) -> tuple[Block, Block]:
+        return self.model.contrasted(self.model.schema.read(block.state), block, baseline)
 
     def limits(self, found: Linearised, block: Block, confidence: float) -> Arrays:
         fit = self.model.schema.read(block.state)

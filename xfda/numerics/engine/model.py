@@ -56,7 +56,7 @@ class PenalisedFit(RegressionFit):
     tallies: Tallies = part()
 
 
-def labelled(design: Design) -> dict[int, slice]:
+def coef_places(design: Design) -> dict[int, slice]:
     """The terms that have coefficients in `coef`, and where."""
     _, *places = slices([int(design.intercept), *(len(term.labels) for term in design.terms)])
     return {number: own for number, own in enumerate(places) if design.terms[number].labels}
@@ -117,7 +117,7 @@ class Model(ABC):
     @abstractmethod
     def __call__(self, samples: Samples) -> Arrays: ...
 
-    def compared(self, fit: Any, block: Block, baseline: Block) -> tuple[Block, Block]:
+    def contrasted(self, fit: Any, block: Block, baseline: Block) -> tuple[Block, Block]:
         """Two states of the same samples, as a contrast between them should see them."""
         return block, baseline
 

@@ -62,7 +62,7 @@ def autocorrelation(residuals: Array, times: Array) -> Autocorrelation:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibrationCurve:
     """For each group: its mean predicted probability, and its share of events with an interval."""
 
     predicted: Array
@@ -71,7 +71,7 @@ class Calibration:
     upper: Array
 
 
-def calibration(probabilities: Array, events: Array, confidence: float) -> Calibration:
+def calibration(probabilities: Array, events: Array, confidence: float) -> CalibrationCurve:
     """In groups by the probability's quantiles: ten, or fewer so that each has about 20 samples.
 
     The intervals are Wilson's, for independent samples.
@@ -81,7 +81,7 @@ def calibration(probabilities: Array, events: Array, confidence: float) -> Calib
     seen = np.isfinite(probabilities + events)
     probabilities, events = probabilities[seen], events[seen]
     if not seen.any():
-        return Calibration(*np.empty((4, 0)))
+        return CalibrationCurve(*np.empty((4, 0)))
     shares = np.linspace(0, 1, np.clip(len(events) // 20, 2, 10) + 1)[1:-1]
     groups = np.searchsorted(np.quantile(probabilities, shares), probabilities)
     groups = np.unique(groups, return_inverse=True)[1]
@@ -90,6 +90,6 @@ def calibration(probabilities: Array, events: Array, confidence: float) -> Calib
         binomtest(round(k), n).proportion_ci(confidence, "wilson")
         for k, n in zip(hits, sizes, strict=True)
     ]
-    return Calibration(
+    return CalibrationCurve(
         np.bincount(groups, probabilities) / sizes, hits / sizes, *np.transpose(limits)
     )
