@@ -188,6 +188,10 @@ HONEST = {
     "drizzle and a storm": lambda rng, shape: np.resize(
         np.r_[np.arange(30) / 10, 150, np.zeros(269)], shape
     ),
+    "normalised": lambda rng, shape: np.where(
+        rng.random(shape) < 0.1, 1, rng.normal(20, 0.1, shape)
+    ),
+    "full cover": lambda rng, shape: np.where(rng.random(shape) < 0.1, 100, 5 * rng.random(shape)),
     "prices": lambda rng, shape: np.where(
         rng.random(shape) < 0.1, 999, rng.uniform(500, 1500, shape).round(2)
     ),

@@ -18,6 +18,9 @@ _EITHER_SIGN = [*_NINES, 32767, 2**31, *10.0 ** np.arange(10, 30)]
 CODES = np.array([*_EITHER_SIGN, *np.negative([*_EITHER_SIGN, 99, 99.9, 99.99, 32768]), 65535])
 """What archives write for a missing value. 99 and −9 are too often real."""
 
+ANCHORS = (0, 1, 100)
+"""Honest data repeats these: shares end at them, and normalised curves pass through them."""
+
 FLOAT32 = 1.2e-7
 """The relative error of a code that was stored in single precision."""
 
@@ -172,7 +175,7 @@ class Rule:
             # No chance makes -999 the one negative value, however wide the rest.
             if is_code[-1] and side == 0 and values[-1] < -998 and inside[0] >= 0:
                 return True
-            if self.only_codes or values[-1] == 0 or not rest.range:
+            if self.only_codes or values[-1] * (-1) ** side in ANCHORS or not rest.range:
                 return False
             if count * self.copies > MOST_REPEATED * n_values or (count < 3 and self.copies == 1):
                 return False
