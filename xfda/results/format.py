@@ -7,24 +7,22 @@ Variables and dims that only xfda reads start with `xfda_`.
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xfda.inputs.frame import Formula, Frame
+from xfda.inputs.frame import Frame
 from xfda.inputs.grids import Grid
-from xfda.inputs.maps import MapGrid
-from xfda.inputs.times import Clock
-from xfda.inputs.variables import Variable
 from xfda.numerics.blocks import Array, Arrays
 from xfda.numerics.records import PRIVATE, Schema
 from xfda.numerics.saved import decode, encode
 from xfda.numerics.screening.seen import SEEN
 from xfda.numerics.status import Status
 from xfda.results.cells import opened
+from xfda.results.formula import formula_from, formula_spec, grid_arrays
 from xfda.results.labels import Along, Entry, labelled, plain
 from xfda.results.migration import upgraded
 from xfda.results.seal import design_digest, seal_of
@@ -40,7 +38,6 @@ _DURATIONS = tuple(
 )
 """Units for which older xarray reads numbers as timedeltas. It spares the singular."""
 
-_WEIGHTS = "xfda_weights_of_grid_{}"
 
 COMMON = {
     "n_obs": Entry((), "number of samples used"),
@@ -109,12 +106,7 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
     cell_dims = list(frame.table.cells)
     entries = {**contents.entries, **{k: v for k, v in COMMON.items() if k not in contents.entries}}
     entries = dict(sorted(entries.items(), key=lambda item: item[0].startswith("xfda_")))
-    shared: dict[str, tuple[Entry, Array]] = {}
-    for number, axis in enumerate(axis for grid in frame.formula.grids for axis in grid.axes):
-        shared[f"xfda_grid_{number}"] = Entry((Along(axis),), "grid as numbers"), axis.positions
-    for number, grid in enumerate(frame.formula.grids):
-        if grid.weights is not None:
-            shared[_WEIGHTS.format(number)] = Entry((Along(grid),), "grid weights"), grid.weights
+    shared = grid_arrays(frame.formula)
     constants: list[Array] = []
     options = encode(contents.options, constants)
     for number, values in enumerate(constants):
@@ -137,7 +129,7 @@ def build_fit(frame: Frame, contents: Contents, arrays: Mapping[str, Any]) -> xr
             variable.attrs["units"] = variable.attrs["units"].removesuffix("s")
     sizes = {d: n for v in (*variables.values(), *coords.values()) for d, n in v.sizes.items()}
     spec: dict[str, Any] = {
-        "formula": _describe(frame.formula),
+        "formula": formula_spec(frame.formula),
         "options": options,
         "dims": {name: entry.dims for name, entry in entries.items()},
         "shared": {name: entry.dims for name, (entry, _) in shared.items()},
@@ -182,28 +174,6 @@ def _cell_coordinates(frame: Frame, taken: set[str]) -> dict[Hashable, xr.Variab
     return {name: plain(v) for name, v in frame.coords.variables.items() if is_kept(name, v)}
 
 
-def _describe(formula: Formula) -> dict[str, Any]:
-    def grid(own: Grid) -> dict[str, Any]:
-        found: dict[str, Any] = {} if own.weights is None else {"weight_units": own.weight_units}
-        if isinstance(own, MapGrid):
-            return found | {"dim": own.dim, "axes": list(map(grid, own.axes)), "roles": own.roles}
-        clock = own.clock and asdict(own.clock)
-        return found | {"dim": own.dim, "units": own.units, "clock": clock, "period": own.period}
-
-    def term(term: Variable) -> dict[str, Any]:
-        return {**asdict(replace(term, grid=None)), "grid": term.grid and grid(term.grid)}
-
-    return {
-        "response": formula.response and term(formula.response),
-        "predictors": [term(predictor) for predictor in formula.predictors],
-        "extras": {role: term(extra) for role, extra in formula.extras.items()},
-        "sample_dims": formula.sample_dims,
-        "intercept": formula.intercept,
-        "serial": formula.serial,
-        "cutoff": formula.cutoff,
-    }
-
-
 class Fit:
     """A fit, checked and opened for reading."""
 
@@ -225,7 +195,9 @@ class Fit:
         self.dataset, self._spec = upgraded(whole.dataset, whole.spec)
         self._dims: dict[str, list[str]] = self._spec["dims"] | self._spec["shared"]
         self.cells: xr.DataArray = self.dataset["status"]
-        self.formula = self._formula(self._spec["formula"])
+        self.formula = formula_from(
+            self._spec["formula"], self.dataset.coords.variables, self._shared
+        )
         self._grids = {grid.dims: grid for grid in self.formula.grids}
 
     @cached_property
@@ -294,42 +266,3 @@ class Fit:
 
     def _shared(self, name: str) -> Array:
         return self.dataset.variables[name].transpose(*self._dims[name]).values
-
-    def _formula(self, described: Mapping[str, Any]) -> Formula:
-        numbers = (name for name in self._dims if name.startswith("xfda_grid_"))
-        grids: list[tuple[Hashable, Grid]] = []
-
-        def revived(grid: Mapping[str, Any]) -> Grid:
-            if "axes" in grid:
-                return MapGrid.joining(list(map(revived, grid["axes"])), grid["roles"])
-            return Grid(
-                grid["dim"],
-                self.dataset.coords.variables.get(grid["dim"]),
-                self._shared(next(numbers)),
-                grid["units"],
-                grid["clock"] and Clock(**grid["clock"]),
-                grid["period"],
-            )
-
-        def variable(fields: Mapping[str, Any]) -> Variable:
-            grid, levels, clock = fields["grid"], fields["levels"], fields["clock"]
-            if grid and fields["weighting"]:
-                grid = next(each for dim, each in reversed(grids) if dim == grid["dim"])
-            elif grid:
-                own, grid = grid, revived(grid)
-                if "weight_units" in own:
-                    weights = self._shared(_WEIGHTS.format(len(grids))).ravel()[grid.order]
-                    grid = replace(grid, weights=weights, weight_units=own["weight_units"])
-                grids.append((own["dim"], grid))
-            others = {"levels": levels and tuple(levels), "clock": clock and Clock(**clock)}
-            return Variable(**{**fields, "grid": grid, **others})
-
-        return Formula(
-            described["response"] and variable(described["response"]),
-            tuple(variable(predictor) for predictor in described["predictors"]),
-            tuple(described["sample_dims"]),
-            described["intercept"],
-            {role: variable(extra) for role, extra in described["extras"].items()},
-            described["serial"],
-            described.get("cutoff"),
-        )
