@@ -1,5 +1,7 @@
 """`contrast`, `cumulative`, `attributable` and `effect(reference=)`."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -8,6 +10,7 @@ import xfda
 from tests.benchmarks import lags
 from tests.benchmarks.dependence import as_cells, covers
 from xfda.kernels import Linear
+from xfda.models.checks import beside_data
 from xfda.terms import Fixed, Random, Smooth
 
 NO_CURVE = {"kernel": Linear(1), "lam": 1e12, "se": "model"}
@@ -159,6 +162,21 @@ def test_the_attributable_fraction_follows_its_formula(values):
     found = fit.fda.attributable(data.chunk(site=3), reference=0.2, values=values)
     np.testing.assert_allclose(found["count"], count)
     np.testing.assert_allclose(found.fraction, count / data["count"].sum(BOTH))
+
+
+@pytest.mark.parametrize("case", ["valid range", "own past", "group and number"])
+def test_a_list_of_arrays_serves_as_their_dataset_does(case):
+    data, names = panel().drop_vars("curve"), ["count", "x"]
+    options = {"family": "poisson", **SAMPLES}
+    if case == "valid range":
+        data["count"].attrs["valid_min"] = 0
+    elif case == "own past":
+        names, options = ["count"], {**options, "lags": (1, 3), "dim": "year"}
+    else:
+        options["covariates"] = [Fixed("site"), Random("year"), "year"]
+    fit, arrays = data.fda.plfm("count", names[-1], **options), [data[name] for name in names]
+    for ask in (partial(xfda.attributable, reference=1), beside_data):
+        xr.testing.assert_allclose(ask(fit, arrays), ask(fit, data))
 
 
 def test_each_level_is_set_to_its_own_minimum():

@@ -4,9 +4,8 @@ from collections.abc import Hashable, Sequence
 
 import xarray as xr
 
-from xfda.inputs.new_data import NewData, find_variables
+from xfda.inputs.new_data import NewData
 from xfda.models.methods import predict, regression_of, residuals
-from xfda.models.regression import Regression
 
 OBSERVED, PREDICTED, RESIDUAL = "xfda_observed", "xfda_predicted", "xfda_residual"
 
@@ -14,7 +13,7 @@ OBSERVED, PREDICTED, RESIDUAL = "xfda_observed", "xfda_predicted", "xfda_residua
 def beside_data(fit: xr.Dataset, data: NewData) -> xr.Dataset:
     """`OBSERVED`, `PREDICTED` and `RESIDUAL`, lazy if the data is."""
     model = regression_of(fit)
-    residual, predicted = residuals(fit, data), predict(fit, _without_response(model, data))
+    residual, predicted = residuals(fit, data), predict(fit, model.without_response(data))
     observed = (predicted.variable + residual.variable).to_base_variable()
     name = model.response.title
     observed.attrs = residual.attrs | {"long_name": f"observed {name}"}
@@ -40,13 +39,3 @@ def standardised(found: xr.Dataset, cells: Sequence[Hashable]) -> xr.Dataset:
     for name, array in scaled.items():
         array.attrs = {"long_name": f"{found[name].long_name}, standardised in each cell"}
     return scaled
-
-
-def _without_response(regression: Regression, data: NewData) -> NewData:
-    if isinstance(data, xr.Dataset):
-        return data
-    formula = regression.formula
-    extras = {role: formula.extras[role] for role in ("offset", "trials") if role in formula.extras}
-    items = find_variables([*formula.variables, *extras.values()], data)
-    needed = items[1 : len(formula.variables) + ("offset" in extras)]
-    return [item.array.rename(item.name) for item in needed]

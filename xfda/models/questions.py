@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.arguments import one_of, share
-from xfda.inputs.arrays import Named, Source, as_list
+from xfda.inputs.arrays import Named, Source
 from xfda.inputs.dims import Dims, as_dims
 from xfda.inputs.new_data import NewData, find_variables
 from xfda.models.additive import Additive
@@ -176,8 +176,7 @@ def attributable(
         )
     number = model.curve_number(curve)
     response, *_ = find_variables([v for _, v in model.roles(residuals=True)], data)
-    if not isinstance(data, xr.Dataset):
-        data = [each for each in as_list(data) if each is not response.array]  # type: ignore[misc]
+    data = model.without_response(data)
     question = Question.of(model, "identity", False, share(confidence, "confidence"))
     held = _reference(model, number, reference, data)
     for dim, positions in question.samples(data, {}).cell_positions.items():

@@ -15,7 +15,7 @@ from xfda.inputs.declarations import Request
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.groups import resolved_with_levels
 from xfda.inputs.maps import grid_of
-from xfda.inputs.new_data import NewData
+from xfda.inputs.new_data import NewData, find_variables
 from xfda.inputs.variables import LEVELS, Variable
 from xfda.inputs.watching import guarded, warn_of_wild_values
 from xfda.numerics.arrays import ratio
@@ -229,6 +229,15 @@ class Regression(ABC):
         roles = [("response", self.response)] * residuals
         roles += [("predictor", variable) for variable in self.formula.variables[1:]]
         return roles + [(role, v) for role in extras if (v := self.formula.extras.get(role))]
+
+    def without_response(self, data: NewData) -> NewData:
+        """From what `residuals` takes to what `predict` takes."""
+        if isinstance(data, xr.Dataset):
+            return data
+        roles, variables = zip(*self.roles(residuals=True), strict=True)
+        found = zip(roles, find_variables(variables, data), strict=True)
+        needed = {item.name: item for role, item in found if role not in ("response", "trials")}
+        return [item.array.rename(name) for name, item in needed.items()]
 
     def predict(
         self, new: NewData, *, residuals: bool = False, interval: tuple[float, str] | None = None
