@@ -41,7 +41,7 @@ def as_observed(variable: Variable, item: Named, *, integrated: bool) -> tuple[V
 
 
 @dataclass(frozen=True)
-class Visits(Variable):
+class SparseVariable(Variable):
     """A sparse predictor. On another grid, its blocks hold its values above their positions."""
 
     def field(self, item: Named, role: str = "predictor", *, strict: bool = True) -> Field:

@@ -26,14 +26,13 @@ from xfda.models.effects import evaluated
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.additive import prediction
 from xfda.numerics.additive.fitting import AdditiveModel, ValueRanges
-from xfda.numerics.additive.sparse import SparseModel
+from xfda.numerics.additive.sparse import CalibratedModel
 from xfda.numerics.bases.curves import MAX_FEATURES, has_value_scale
 from xfda.numerics.blocks import Array
 from xfda.numerics.families import FAMILIES
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.pooling.fitting import PooledModel
-from xfda.numerics.terms.functional import Functional
 from xfda.results.format import Contents, Fit
 from xfda.results.labels import Along, Entry
 from xfda.results.summary import penalty_used, typical
@@ -269,7 +268,7 @@ class Additive(Regression):
         if options.get("pool"):
             kind = partial(PooledModel, pool=options["pool"])
         elif options.get("sparse"):
-            kind = partial(SparseModel, named=options["sparse"])
+            kind = partial(CalibratedModel, named=options["sparse"])
         return kind(design, dependence, family, options["lam"], trials, n_samples, name)
 
     @classmethod
@@ -323,7 +322,7 @@ class Additive(Regression):
         entries, labels = dict(contents.entries), contents.labels
         if not model.family.least_squares:
             entries["sigma"] = Entry((), "square root of the dispersion")
-        curves = [term for term in model.design.terms if isinstance(term, Functional)]
+        curves = model.curve_terms
         name = "plfm" if all(isinstance(term.kernel, Linear) for term in curves) else "plafm"
         return Contents(name, entries, {**labels, "term_2": labels["term"]}, contents.options)
 
@@ -356,7 +355,7 @@ class Additive(Regression):
     def extrapolation(self, new: NewData) -> xr.DataArray:
         variables, design = self.formula.variables[1:], self.model.design
         given_all = isinstance(new, list | tuple) and len(new) == len(variables)
-        if not (given_all or isinstance(self.model, SparseModel)):
+        if not (given_all or isinstance(self.model, CalibratedModel)):
             variables = [each for each in variables if each.grid]
         names = [each.name for each in (*variables, *self.kept.values())]
         model = replace(self.model, design=replace(design, names=tuple(names)))
@@ -380,7 +379,7 @@ class Additive(Regression):
             facts["quantile"] = str(self.levels)
         elif not family.least_squares:
             facts["family"] = f"{family.name}, {family.link} link"
-        curves = [term for term in self.model.design.terms if isinstance(term, Functional)]
+        curves = self.model.curve_terms
         kernels = [str(term.kernel or "linear + Gaussian, tuned") for term in curves]
         facts |= {"kernel": "; ".join(dict.fromkeys(kernels)), "lam": penalty_used(self.fit)}
         if sparse := self.fit.options.get("sparse"):

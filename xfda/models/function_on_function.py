@@ -15,27 +15,26 @@ from xfda.inputs.declarations import Context, Covariates, Curve, Request, declar
 from xfda.inputs.dims import Dims, as_dims, grid_dim
 from xfda.inputs.frame import Formula, Frame, Input
 from xfda.inputs.grids import Grid
+from xfda.inputs.series import LAG, Lags
 from xfda.inputs.times import Duration
 from xfda.inputs.variables import Variable
 from xfda.models.effects import evaluated
-from xfda.models.lags import LAG, Lags, Span, lag_grid, span_of, times_of, whole_lags
+from xfda.models.lag_windows import Span, lag_grid, span_of, times_of, whole_lags
 from xfda.models.regression import Regression, design_of
 from xfda.numerics.function_on_function import prediction
 from xfda.numerics.function_on_function.fitting import CurveModel
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.inference.dependence import Dependence
 from xfda.numerics.inference.surfaces import Interval
-from xfda.numerics.records import select
 from xfda.numerics.saved import saved
 from xfda.numerics.screening.samples import GapRule
-from xfda.numerics.status import Status
 from xfda.numerics.terms.integrals import (
     LagSum,
     Whole,
     Window,
-    lag_basis,
     summed_basis,
     surface_basis,
+    window_basis,
 )
 from xfda.numerics.terms.protocol import Term
 from xfda.results.labels import Along, Entry
@@ -193,7 +192,7 @@ class CurveIntegral(Curve):
         common |= {"times": times_of(grid, response), "stationary": self.stationary}
         lags = whole_lags((first, last), grid, response, joined=periodic) if self.summed else None
         if lags is None:
-            kind, basis = Window, lag_basis(**shape)
+            kind, basis = Window, window_basis(**shape)
         else:
             kind, basis, first, last = LagSum, summed_basis(lags, **shape), lags[0], lags[-1]
         return kind(**common, basis=basis, first=first / grid.length, last=last / grid.length)
@@ -258,14 +257,12 @@ class FunctionOnFunction(Regression):
     def slope_rows(self) -> list[xr.Dataset]:
         """Over the part of each surface that is estimated, a cell at a time."""
         rows, record = [], self.record("predict", "interval", "report")
-        fitted = np.flatnonzero(self.fit.arrays("status")["status"] == Status.OK).tolist()
         for number, grid in enumerate(self.formula.grids[1:]):
             lags = (
                 self._lags(number).numbers / grid.length if self.model.surfaces.stationary else None
             )
             found = np.full((len(_SLOPE_COLUMNS), self.fit.cells.size), np.nan)
-            for cell in fitted:
-                own = select(record, slice(cell, cell + 1))
+            for cell, own in self.fitted_cells(record):
                 found[:, cell] = prediction.slope_range(self.model, own, number, lags)
             arrays = dict(zip(_SLOPE_COLUMNS, found / grid.length, strict=True))
             rows.append(self.fit.label({name: Entry((), name) for name in arrays}, arrays))

@@ -8,14 +8,13 @@ import numpy as np
 
 from xfda.chunked import Table, solve_cells
 from xfda.inputs.frame import Formula
-from xfda.inputs.own_grids import Visits
+from xfda.inputs.own_grids import SparseVariable
 from xfda.inputs.watching import guarded
 from xfda.kernels import Linear
 from xfda.numerics.additive.fitting import AdditiveModel
-from xfda.numerics.additive.sparse import SparseModel, Watched, integrated_terms
+from xfda.numerics.additive.sparse import CalibratedModel, Watched, integrated_terms
 from xfda.numerics.fpca.sparse import FEWEST_CURVES
 from xfda.numerics.status import Status
-from xfda.numerics.terms.functional import Functional
 from xfda.warning import warn
 
 USUAL_MAX_MISSING = 0.1
@@ -31,11 +30,11 @@ class SparseCurvesError(Exception):
 
 def solved(table: Table, model: AdditiveModel) -> dict[str, Any]:
     """The arrays of all cells, unless some have sparse curves."""
-    watching = not isinstance(model, SparseModel)
+    watching = not isinstance(model, CalibratedModel)
     procedure = guarded(table, Watched(model) if watching else model, model.design.is_exact)
     found = solve_cells(table, procedure, skip_masked=True)
     failed, terms = found["status"] == Status.TOO_FEW_SAMPLES, integrated_terms(model.design)
-    if isinstance(model, SparseModel):
+    if isinstance(model, CalibratedModel):
         if failed.all():
             raise ValueError(
                 f"Too few samples to fit {model.response_name!r} on the sparse curves of "
@@ -49,7 +48,7 @@ def solved(table: Table, model: AdditiveModel) -> dict[str, Any]:
         for i, term in enumerate(terms)
         if flags[..., i].any() and term.rule.max_missing >= USUAL_MAX_MISSING
     ]
-    curves = [term for term in model.design.terms if isinstance(term, Functional)]
+    curves = model.curve_terms
     if names and all(isinstance(term.kernel, Linear) for term in curves):
         raise SparseCurvesError(*names)
     if names and np.any(failed & flags.any(-1)):
@@ -67,6 +66,7 @@ def solved(table: Table, model: AdditiveModel) -> dict[str, Any]:
 def with_visits(formula: Formula, names: Collection[str]) -> Formula:
     """The formula, reading these curves on whatever grid new data has."""
     predictors = [
-        Visits(**vars(v)) if v.name in names and not v.series else v for v in formula.predictors
+        SparseVariable(**vars(v)) if v.name in names and not v.series else v
+        for v in formula.predictors
     ]
     return replace(formula, predictors=tuple(predictors))

@@ -9,14 +9,17 @@ from xfda.numerics.function_on_function.equations import Equations
 from xfda.numerics.function_on_function.estimation import estimate
 from xfda.numerics.function_on_function.surfaces import Surfaces
 from xfda.numerics.screening.samples import GapRule
-from xfda.numerics.terms.integrals import Whole, Window, lag_basis, surface_basis
+from xfda.numerics.terms.integrals import Whole, Window, surface_basis, window_basis
 
 
 def equations_and_design(kind, times, n=90):
     rng = np.random.default_rng(1)
     s, t = Domain(np.linspace(0, 1, 70) ** 1.2), Domain(np.linspace(0, 1, times))
     stationary = kind == "stationary"
-    basis, coarse = lag_basis(stationary=stationary, periodic=False), Domain(np.linspace(0, 1, 4))
+    basis, coarse = (
+        window_basis(stationary=stationary, periodic=False),
+        Domain(np.linspace(0, 1, 4)),
+    )
     lags = {"times": t.points, "first": 0, "last": 0.2, "stationary": stationary}
     window = Window(name="a", inputs=("a",), rule=GapRule(s, 0), basis=basis, **lags)
     whole = Whole(name="b", inputs=("b",), rule=GapRule(coarse, 0), basis=surface_basis(coarse))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from xfda.numerics.bases.grid import GridBasis
 from xfda.numerics.bases.quadrature import Domain
 from xfda.numerics.screening.samples import GapRule
-from xfda.numerics.terms.integrals import LAG_STEPS, Window, lag_basis
+from xfda.numerics.terms.integrals import LAG_STEPS, Window, window_basis
 
 LINES = GridBasis(np.vander(np.linspace(0, 1, LAG_STEPS + 1), 2, increasing=True), np.eye(2)[None])
 """1, and the position across the window."""
@@ -48,6 +48,6 @@ def test_either_order_of_products_gives_the_integral(curves, sets):
 
 
 def test_a_periodic_lag_basis_joins_up():
-    functions = lag_basis(stationary=True, periodic=True).functions
+    functions = window_basis(stationary=True, periodic=True).functions
     assert len(functions) == LAG_STEPS + 1
     np.testing.assert_array_equal(functions[0], functions[-1])

@@ -75,6 +75,10 @@ class AdditiveModel(Model):
         return {"column": 1 + self.design.n_columns}
 
     @property
+    def curve_terms(self) -> list[Functional]:
+        return [term for term in self.design.terms if isinstance(term, Functional)]
+
+    @property
     def curve_state(self) -> list[str]:
         """The fit's variables by which new curves are read."""
         return [name for schema in self.design.schemas for name in schema.slots]
@@ -138,7 +142,7 @@ class AdditiveModel(Model):
         )
 
     def _tuning(self) -> Tuning:
-        curves = [term for term in self.design.terms if isinstance(term, Functional)]
+        curves = self.curve_terms
         flags = self.design.candidates
 
         def finest(count: int) -> Array:

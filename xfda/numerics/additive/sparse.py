@@ -105,12 +105,12 @@ class CurveProcess:
 
 
 @dataclass(frozen=True)
-class SparseFit(AdditiveFit):
+class CalibratedFit(AdditiveFit):
     processes: tuple[CurveProcess, ...] = part()
 
 
 @dataclass(frozen=True, kw_only=True)
-class SparseModel(AdditiveModel):
+class CalibratedModel(AdditiveModel):
     """The curves that are `named` give way to their expectations, in cells where they are sparse.
 
     A new block may hold such a curve on another grid, as (cells, samples, 2, points): its values,
@@ -122,7 +122,9 @@ class SparseModel(AdditiveModel):
     @cached_property
     def schema(self) -> Schema:
         plain = self._plain.schema
-        return replace(plain, record=SparseFit, parts={**plain.parts, "processes": self._schemas})
+        return replace(
+            plain, record=CalibratedFit, parts={**plain.parts, "processes": self._schemas}
+        )
 
     @property
     def curve_state(self) -> list[str]:
@@ -148,7 +150,7 @@ class SparseModel(AdditiveModel):
         return self._plain(Mapped(samples, partial(self._completed, processes))) | arrays
 
     def completed(self, fit: AdditiveFit, block: Block) -> Block:
-        assert isinstance(fit, SparseFit)
+        assert isinstance(fit, CalibratedFit)
         return block if _WHOLE in block.named else self._completed(fit.processes, block)
 
     def contrasted(self, fit: AdditiveFit, block: Block, baseline: Block) -> tuple[Block, Block]:

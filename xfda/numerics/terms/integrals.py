@@ -39,7 +39,7 @@ def surface_basis(domain: Domain) -> GridBasis:
     return grid_basis(domain, SURFACE_SCALES, LADDER_TOLERANCE)
 
 
-def lag_basis(*, stationary: bool, periodic: bool) -> GridBasis:
+def window_basis(*, stationary: bool, periodic: bool) -> GridBasis:
     """Functions across a window, at both its ends too. A lag kernel can afford finer ones."""
     steps = np.arange(LAG_STEPS + 1)
     domain = Domain(steps[: LAG_STEPS + 1 - periodic] / LAG_STEPS, periodic)

@@ -1,4 +1,4 @@
-"""Windows of lags t − s, measured in the units of the predictor's grid."""
+"""The lags t − s of `function_on_function`, in the units of the predictor's grid."""
 
 import math
 
@@ -6,14 +6,13 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.grids import Grid, check_units
-from xfda.inputs.times import Duration, as_length
+from xfda.inputs.series import LAG, Lags
+from xfda.inputs.times import as_length
 from xfda.numerics.blocks import Array
 from xfda.results.labels import described, step_units
 
-Lags = tuple[Duration, Duration]
 Span = tuple[float, float]
 
-LAG = "lag"
 
 SLACK = 0.15
 """How far, in steps, a point may lie from its place on an even grid. Months stray by about 0.1."""
