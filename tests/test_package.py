@@ -77,6 +77,7 @@ def test_the_quickstart_runs(scratch, capsys):
     assert "Error of the reopened fit" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_cluster_example_runs():
     command = [sys.executable, ROOT / "examples" / "larger_than_memory.py", "--curves", "40000"]
     printed = subprocess.check_output(

@@ -26,6 +26,8 @@ from tests.benchmarks import (
     wild_values,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("section", [peers, scale, features], ids=lambda module: module.__name__)
 def test_a_timing_table_is_whole(section, monkeypatch):

@@ -245,6 +245,7 @@ def client(cluster):
 
 
 @pytest.mark.xdist_group("cluster")
+@pytest.mark.slow
 class TestOnACluster:
     @pytest.mark.parametrize("model", [additive, concurrent, smooth_gls, poisson])
     def test_results_agree_with_memory(self, model, client, tmp_path):

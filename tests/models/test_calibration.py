@@ -18,6 +18,8 @@ from tests.monte_carlo import (
 )
 from xfda.kernels import Gaussian, Linear
 
+pytestmark = pytest.mark.slow
+
 SCENARIOS = ["model", "unequal", "clustered", "dated"]
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
 T = xr.DataArray(np.linspace(0, 1, 8), dims="t", name="t")

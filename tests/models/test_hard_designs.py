@@ -12,6 +12,8 @@ from tests import oracles
 from tests.benchmarks import dependence, designs, spectra
 from xfda.terms import Smooth
 
+pytestmark = pytest.mark.slow
+
 
 def ridge(train, test):
     """On the curves' points, with λ by leave-one-out."""

@@ -66,6 +66,7 @@ def test_chunks_do_not_matter(model, seed, n, cuts, t_chunk):
 
 @pytest.mark.parametrize("options", [{}, {"compute": False}, {"cluster": "group"}])
 @pytest.mark.parametrize("chunks", [None, {"lat": 2, "sample": 25}])
+@pytest.mark.slow
 def test_a_fit_over_cells_equals_a_loop(model, chunks, options):
     if "compute" in options and model not in LEAST_SQUARES:
         with pytest.raises(ValueError, match="compute=False is for least-squares fits"):

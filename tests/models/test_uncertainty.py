@@ -13,6 +13,7 @@ from tests.monte_carlo import assert_calibrated, assert_rate, assert_uniform, co
     "name",
     ["independent", "correlated", "unequal variances", "30 clusters", "autocorrelated dates"],
 )
+@pytest.mark.slow
 def test_additive_intervals_cover(name):
     rng = np.random.default_rng(0)
     data, options = calibration.additive_scenario(name, 200, 300 if "dates" in name else 100, rng)
@@ -44,6 +45,7 @@ def test_intervals_cover_for_binary_responses():
 
 
 @pytest.mark.parametrize(("test", "case"), [("effect", 0), ("nonlinear", 1)])
+@pytest.mark.slow
 def test_curve_tests_hold_their_level(test, case):
     data = calibration.additive_data(300, 100, np.random.default_rng(0), case=case or 4)
     fit = calibration.fit_additive(data.assign(y=data.y - data.signal * (case == 0)))
@@ -130,6 +132,7 @@ def skewed_curves(replicates):
     return data.assign(y=data.x.mean("t") * rng.normal(size=data.y.shape))
 
 
+@pytest.mark.slow
 def test_curve_tests_hold_their_level_when_noise_grows_with_skewed_curves():
     skewed = additive(skewed_curves(100))
     assert_uniform(skewed.p_effect, 0.1)

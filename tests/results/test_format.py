@@ -39,6 +39,7 @@ def outputs(model, fit, data):
 @pytest.mark.parametrize("model", [*MODELS, paper])
 @pytest.mark.parametrize("cells", [0, 2])
 @pytest.mark.parametrize("name", ["fit.nc", "fit.zarr"])
+@pytest.mark.slow
 def test_a_reopened_fit_does_all_that_the_fresh_one_does(model, cells, name, tmp_path):
     data = curves(30, 9, cells=cells).isel(t=slice(None, None, -1))
     fit = model(data)

@@ -303,6 +303,7 @@ def test_every_method_of_a_saved_fit_gives_its_record(path):
 
 
 @each(".fit.nc")
+@pytest.mark.slow
 def test_a_saved_fit_can_be_shown_selected_and_saved_again(path, tmp_path):
     fit, data = load(path)
 
@@ -329,6 +330,7 @@ def test_a_saved_fit_can_be_shown_selected_and_saved_again(path, tmp_path):
 
 @each(".fit.nc", but="fpca*")
 @pytest.mark.filterwarnings("ignore:Each level of Fixed")
+@pytest.mark.slow
 def test_a_saved_fit_is_cross_validated_as_a_fresh_one_is(path):
     """Refitting tunes afresh, so its numbers are the present version's, not the record's."""
     fit, data = load(path)
