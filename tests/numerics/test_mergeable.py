@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xfda.chunked.table import merged
-from xfda.numerics.blocks import Totals
+from xfda.numerics.blocks import Totals, merged
 from xfda.numerics.inference.clusters import ClusterSums, Members, PartialSums
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.extent import Extremes

@@ -19,9 +19,9 @@ from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.boxes import boxed, boxes_meta
 from xfda.chunked.progress import Progress
 from xfda.chunked.rechunking import Chunks, on_cluster
-from xfda.chunked.table import Layout, Piece, Sizes, Table, merged, runs
+from xfda.chunked.table import Layout, Piece, Sizes, Table, runs
 from xfda.chunked.threads import n_threads
-from xfda.numerics.blocks import Array
+from xfda.numerics.blocks import Array, merged
 
 FAN_IN = 4
 PARTIAL_RESULTS = 32
@@ -78,7 +78,7 @@ def _reboxed(ndim: int, box: Array) -> Array:
 
 
 def _merge_boxes(boxes: Array) -> Array:
-    return boxed(merged(iter(boxes.flat)), boxes.ndim)
+    return boxed(merged(boxes.flat), boxes.ndim)
 
 
 def merge_all(boxes: da.Array, progress: Progress, *, bulky: bool = False) -> Any:
@@ -98,7 +98,7 @@ def merge_all(boxes: da.Array, progress: Progress, *, bulky: bool = False) -> An
         boxes = boxes.map_blocks(
             _merge_boxes, chunks=(1,) * boxes.ndim, meta=boxes_meta(boxes.ndim)
         )
-    return merged(iter(compute(boxes, progress).flat))
+    return merged(compute(boxes, progress).flat)
 
 
 def compute(boxes: da.Array, progress: Progress) -> Array:

@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 
 from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.progress import Progress
-from xfda.chunked.table import BLOCK_VALUES, Piece, Region, Sizes, Table, runs, tiles
-from xfda.chunked.threads import run_threaded, task_values
+from xfda.chunked.table import BLOCK_VALUES, Piece, Region, Sizes, Table, runs
+from xfda.chunked.threads import run_threaded, task_regions
 from xfda.numerics.blocks import Array, Arrays, Block
 
 PAIR_BLOCK_SAMPLES = 2048
@@ -54,9 +54,8 @@ def map_samples(
         for name, values in task(table.read(region)).items():
             results[name][tuple(region.values())] = values
 
-    most = task_values(table.n_cells * table.n_samples * table.width) // table.width
     with single_threaded_blas():
-        list(run_threaded(fill, tiles(table.sizes, most), Progress()))
+        list(run_threaded(fill, task_regions(table, table.sizes), Progress()))
     return results
 
 

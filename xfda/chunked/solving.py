@@ -20,12 +20,11 @@ from xfda.chunked.table import (
     Region,
     Table,
     chunk_regions,
-    merged,
     runs,
     tiles,
 )
-from xfda.chunked.threads import n_threads, run_threaded, task_values
-from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic
+from xfda.chunked.threads import n_threads, run_threaded, task_regions
+from xfda.numerics.blocks import Array, Arrays, Block, Cells, Samples, Statistic, merged
 from xfda.numerics.padding import shortened, widened
 
 LARGE_CELLS_AT_ONCE = 16
@@ -290,7 +289,7 @@ class _Streamed:
 
     def _by_region(self, task: Callable[[Piece], Any]) -> Iterator[Any]:
         table = self.table
-        regions = tiles(table.samples, task_values(table.n_samples * table.width) // table.width)
+        regions = task_regions(table, table.samples)
         return run_threaded(lambda region: task(table.read(region)), regions, self.progress)
 
 

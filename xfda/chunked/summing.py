@@ -7,8 +7,8 @@ from typing import Any
 from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.mapping import Output, allocate
 from xfda.chunked.progress import Progress
-from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Piece, Table, runs, tiles
-from xfda.chunked.threads import run_threaded, task_values
+from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Piece, Table, runs
+from xfda.chunked.threads import run_threaded, task_regions
 from xfda.numerics.blocks import Arrays, Block, Totals
 
 
@@ -35,8 +35,7 @@ def sum_samples(
             for name, output in outputs.items()
         }
     totals = allocate(outputs, tuple(table.cells.values()))
-    most = task_values(table.n_cells * table.n_samples * table.width) // table.width
-    regions = tiles(table.sizes, most)
+    regions = task_regions(table, table.sizes)
     with single_threaded_blas():
         found = run_threaded(lambda region: task(table.read(region)), regions, Progress())
         for region, sums in zip(regions, found, strict=True):

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xfda.chunked.lagging import Windows, windowed
-from xfda.numerics.blocks import Array, Block, Statistic
+from xfda.numerics.blocks import Array, Block, Statistic, merged
 
 Sizes = Mapping[Hashable, int]
 Region = Mapping[Hashable, slice]
@@ -272,10 +272,6 @@ class Piece:
         # A statistic may be as large as dozens of samples, and each block pays to merge one.
         for samples in self.sample_runs(self.count(cells), min_samples=64):
             yield self.block(cells, samples)
-
-
-def merged(statistics: Iterator[Statistic]) -> Statistic:
-    return reduce(lambda left, right: left.merge(right), statistics)
 
 
 def runs(size: int, most: int) -> list[slice]:

@@ -1,12 +1,13 @@
 """Running tasks on every core of this process, with BLAS held to one thread meanwhile."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from xfda.chunked.blas import single_threaded_blas
 from xfda.chunked.progress import Progress
-from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES
+from xfda.chunked.table import BLOCK_VALUES, TASK_VALUES, Region, Sizes, Table, tiles
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,12 +21,17 @@ def n_threads() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
-def task_values(total: int) -> int:
+def _task_values(total: int) -> int:
     """How many of `total` values each task should take for every core to be busy."""
     if total <= BLOCK_VALUES // 2:
         return BLOCK_VALUES
     rounds = -(-total // (TASK_VALUES * n_threads()))
     return int(1.02 * total / (rounds * n_threads()))
+
+
+def task_regions(table: Table, sizes: Sizes) -> list[Region]:
+    """Tiles over these of its dims, one for each task."""
+    return tiles(sizes, _task_values(math.prod(sizes.values()) * table.width) // table.width)
 
 
 def run_threaded(

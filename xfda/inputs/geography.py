@@ -40,7 +40,7 @@ def role_of(item: Named, dim: Hashable) -> str | None:
     return found[0] if found else None
 
 
-def unwrapped(longitude: Grid, name: str) -> Grid:
+def as_longitude(longitude: Grid, name: str) -> Grid:
     """A global one with its period. A region is renumbered to run east from its western edge."""
     points = longitude.positions
     steps, closing = np.diff(points), TURN - longitude.length

@@ -149,7 +149,7 @@ def axis_of(item: Named, dim: Hashable, period: Duration | None) -> tuple[Grid, 
     """One axis of a map, and its role."""
     axis, role = Grid.of(item, dim, period), geography.role_of(item, dim)
     if role == LONGITUDE and period is None:
-        axis = geography.unwrapped(axis, item.name)
+        axis = geography.as_longitude(axis, item.name)
     return axis, role
 
 

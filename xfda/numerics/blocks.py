@@ -1,8 +1,8 @@
 """What the numerics see of the data: blocks of samples, and a way to reduce over all of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
@@ -81,6 +81,10 @@ class Mergeable(Protocol):
 
 
 Statistic = TypeVar("Statistic", bound=Mergeable)
+
+
+def merged(statistics: Iterable[Statistic]) -> Statistic:
+    return reduce(lambda left, right: left.merge(right), statistics)
 
 
 class Samples(Protocol):
@@ -169,7 +173,7 @@ class Totals:
 
     def merge(self, other: Self) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return type(self)(*(_merged(mine, theirs) for mine, theirs in pairs))
+        return type(self)(*(_added(mine, theirs) for mine, theirs in pairs))
 
 
 @dataclass(frozen=True)
@@ -186,9 +190,9 @@ class Each(Totals):
     parts: tuple[Any, ...]
 
 
-def _merged(mine: Any, theirs: Any) -> Any:
+def _added(mine: Any, theirs: Any) -> Any:
     if isinstance(mine, tuple):
-        return tuple(_merged(*pair) for pair in zip(mine, theirs, strict=True))
+        return tuple(_added(*pair) for pair in zip(mine, theirs, strict=True))
     if mine is None:
         return None
     return mine.merge(theirs) if hasattr(mine, "merge") else mine + theirs

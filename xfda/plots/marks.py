@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.inputs.arrays import Named
-from xfda.inputs.geography import LONGITUDE, role_of, unwrapped
+from xfda.inputs.geography import LONGITUDE, as_longitude, role_of
 from xfda.inputs.grids import Grid
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array
@@ -177,7 +177,7 @@ def _ruler_along(surface: xr.DataArray, dim: Hashable) -> Ruler:
     # Cells need not make a valid grid, and are then drawn as they are numbered.
     with suppress(ValueError):
         if role_of(item, dim) == LONGITUDE:
-            return replace(ruler, numbers=unwrapped(Grid.of(item, dim), item.name).numbers)
+            return replace(ruler, numbers=as_longitude(Grid.of(item, dim), item.name).numbers)
     return ruler
 
 

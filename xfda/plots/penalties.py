@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xfda.models.methods import regression_of
+from xfda.numerics.engine.solver import criterion_for
 from xfda.plots import colours
 from xfda.plots.layout import Key, Panel, Target, faceted
 from xfda.plots.marks import draw_cells, is_few
@@ -69,7 +70,7 @@ def _draw(cells: Cells, ax: Axes) -> Key:
         labels = f"penalty λ of {name}", "GCV less its unpenalised value"
     else:
         scores = scores - np.fmin.reduce(scores, axis=-1, keepdims=True)
-        criterion = "GCV" if rule in ("gcv", "loo") else "REML"
+        criterion = criterion_for(rule).upper()
         labels = "penalty λ", f"{criterion} criterion above its minimum"
     # The dip is tiny beside the rise at either end, so the axis is linear only near zero.
     dip = -np.nan_to_num(scores).min()

@@ -7,12 +7,12 @@ would be open at once, each of several passes takes a share of the clusters.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from xfda.numerics.blocks import Array, Block, Samples, Statistic
+from xfda.numerics.blocks import Array, Block, Samples, Statistic, merged
 from xfda.numerics.inference.meat import LEVERAGE_VALUES
 
 OPEN_VALUES = 2**24
@@ -58,7 +58,7 @@ class _InTurns:
 
     def reduce(self, statistic: Callable[[Block], Statistic]) -> Statistic:
         each = (partial(self._in_turn, self.turns, i, statistic) for i in range(self.turns.count))
-        return reduce(lambda total, more: total.merge(more), map(self.samples.reduce, each))
+        return merged(map(self.samples.reduce, each))
 
     @staticmethod
     def _in_turn(turns: Turns, turn: int, statistic: Callable[[Block], Any], block: Block) -> Any:

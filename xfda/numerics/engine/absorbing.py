@@ -101,8 +101,7 @@ class Levels:
             if number != groups.largest
         ]
         about = moments.about(mean, self.each("weight"), *rows)
-        between = np.stack([np.einsum("lk,lk->k", own.sums, own.loadings) for own in self.cells])
-        return without_absorbed(about, between)
+        return without_absorbed(about, self.each("between"))
 
     def effects(self, coefficients: Array) -> tuple[Array, Array]:
         """The best effects given coefficients on [1, columns], and their penalty's gradient."""

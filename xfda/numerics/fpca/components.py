@@ -38,6 +38,11 @@ def split(joined: Array, domains: Sequence[Domain]) -> list[Array]:
     return np.split(joined, np.cumsum([len(d.points) for d in domains])[:-1], axis=-1)
 
 
+def joined_weights(domains: Sequence[Domain], lengths: Sequence[float]) -> Array:
+    """The quadrature weights of all variables, each in its own grid's units."""
+    return np.concatenate([n * domain.weights for domain, n in zip(domains, lengths, strict=True)])
+
+
 def decompose(
     process: MeanCovariance,
     domains: Sequence[Domain],
@@ -52,11 +57,11 @@ def decompose(
     `set_aside` is the part of that which the process leaves out, as noise.
     """
     sizes = [len(domain.points) for domain in domains]
-    weights = [length * domain.weights for domain, length in zip(domains, lengths, strict=True)]
+    weight = joined_weights(domains, lengths)
     # Centring equal curves leaves rounding errors, which must not pass for variation.
     parts = [
         np.where(np.linalg.norm(root, axis=0) > 1e-14 * np.abs(mean), root * np.sqrt(w), 0.0)
-        for mean, root, w in zip(process.means, process.roots, weights, strict=True)
+        for mean, root, w in zip(process.means, process.roots, split(weight, domains), strict=True)
     ]
     variances = np.add([squared_norm(part).sum() for part in parts], set_aside)
     scales = np.sqrt(np.where(scale & (variances > 0), variances, 1.0))
@@ -69,7 +74,6 @@ def decompose(
     eigenvalues[:rank] = values[::-1][:rank]
     # QR normalises, and restores the orthogonality that rounding costs the smallest components.
     functions[:rank] = np.linalg.qr(rows.T @ vectors[:, ::-1][:, :rank])[0].T
-    weight = np.concatenate(weights)
     functions /= np.sqrt(np.where(weight > 0, weight, np.inf))
     if not weight.all():
         # A point without weight takes no part, but its covariance with the scores is known.
@@ -104,9 +108,7 @@ def sampling_errors(
     λ_k has the variance 2 λ_k² / n (Anderson 1963; North, Bell, Cahalan and Moeng 1982).
     """
     rows = np.hstack([root / scale for root, scale in zip(roots, found["scale"], strict=True)])
-    weights = np.concatenate(
-        [n * domain.weights for domain, n in zip(domains, lengths, strict=True)]
-    )
+    weights = joined_weights(domains, lengths)
     values, vectors = np.linalg.eigh((rows * weights) @ rows.T)
     values, own = values[::-1].clip(0), found["eigenvalues"][:, None]
     # Modes of equal variance turn freely in their plane, and so exchange half at most.

@@ -11,7 +11,7 @@ import numpy as np
 
 from xfda.numerics.arrays import ratio
 from xfda.numerics.blocks import Array, Arrays, Block, Samples, SomeCells, Totals
-from xfda.numerics.fpca.components import NEGLIGIBLE, split
+from xfda.numerics.fpca.components import NEGLIGIBLE, joined_weights, split
 from xfda.numerics.fpca.fitting import FpcaProcedure
 from xfda.numerics.moments import Moments
 from xfda.numerics.screening.samples import GapRule, Tallies, screen, tally
@@ -77,9 +77,7 @@ class LeadingModes(FpcaProcedure):
     def _of_cell(self, samples: Samples) -> Arrays:
         first = samples.reduce(_by_point)
         mean = np.where(first.count > 0, first.mean[..., 0], np.nan)
-        weights = np.concatenate(
-            [n * domain.weights for domain, n in zip(self.domains, self.lengths, strict=True)]
-        )
+        weights = joined_weights(self.domains, self.lengths)
         statistic, size = partial(_sums, self.rules, split(mean, self.domains)), self.count + SPARE
         root = np.sqrt(weights)
         basis = images = np.empty((0, len(root)))

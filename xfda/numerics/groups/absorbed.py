@@ -119,6 +119,11 @@ class Solved:
         """The dimensions that the random terms take, beyond the constant."""
         return max(self.elimination.edf - self.rank - 1, 0)
 
+    @property
+    def between(self) -> Array:
+        """The sums of squares that the levels take from each column."""
+        return np.einsum("lk,lk->k", self.sums, self.loadings)
+
     def whitening(self) -> Array:
         """Γ such that R − DΓ has the cross-products of the columns under the model, but for the
         `prior_rows` of any random terms that it is not whitened for."""
@@ -275,10 +280,8 @@ class FixedLevels:
     @property
     def between(self) -> Array:
         """(cells, points, k): the sums of squares that the levels take."""
-        each = [[np.einsum("lk,lk->k", s.sums, s.loadings) for s in cell] for cell in self.solved]
-        return np.array([np.concatenate(cell) for cell in each]).reshape(
-            len(each), *self.absorbed.loadings.shape[2:]
-        )
+        each = [np.concatenate([own.between for own in cell]) for cell in self.solved]
+        return np.reshape(each, (len(each), *self.absorbed.loadings.shape[2:]))
 
     def with_leverage(self, samples: Samples, dependence: Dependence, unit: Array) -> Samples:
         leverage = Leverage.of(self.absorbed.groups, self.solved)
