@@ -20,7 +20,7 @@ _ON_CURVES = {
     "Explore": "plot, smooth, fpca, depth, outliers, register, norm, inner, distance, gram",
     "Fit": "plafm, plfm, concurrent_ridge, function_on_function",
 }
-_ON_FPCA = {"Read": "summary, plot", "Apply": "transform, inverse_transform"}
+_ON_FPCA = {"Read": "summary, plot", "Apply": "transform, inverse_transform, predict_interval"}
 
 
 def summary(fit: xr.Dataset) -> Summary:

@@ -130,13 +130,15 @@ def test_a_wild_value_is_a_gap_in_a_concurrent_fit(model, name):
     assert fit.n_wild_values.values.tolist() == [1, 0]
 
 
-def test_one_real_storm_in_a_desert_does_not_ruin_the_fit():
+@pytest.mark.parametrize(("storm", "n_wild"), [(60, 0), (600, 1)])
+@pytest.mark.filterwarnings("ignore:.*wild values")
+def test_one_real_storm_in_a_desert_does_not_ruin_the_fit(storm, n_wild):
     rng = np.random.default_rng(0)
     x = xr.DataArray(rng.random((200, 30)) * (rng.random((200, 30)) < 0.05), dims=["sample", "t"])
-    x[7, 20] = 60
+    x[7, 20] = storm
     y = x.sum("t") + 0.1 * rng.normal(size=200)
-    with pytest.warns(UserWarning, match="wild values"):
-        fit = xfda.plfm(y, x)
+    fit = xfda.plfm(y, x)
+    assert fit.n_wild == n_wild
     assert fit.fda.predict(x[7]).item() == pytest.approx(y[7].item(), rel=0.1)
 
 

@@ -39,6 +39,8 @@ def as_read(array):
 
 @pytest.mark.parametrize("kind", STORED)
 def test_values_are_missing_where_netcdf4_masks_them(kind, tmp_path):
+    if kind == "unsigned" and netCDF4.__version__.startswith(("1.6", "1.7.1")):
+        pytest.skip("this netCDF4 cannot read unsigned bytes under NumPy 2")
     path = written(tmp_path / "x.nc", *STORED[kind])
     with netCDF4.Dataset(path) as file:
         expected = file["x"][:].astype(float).filled(np.nan)

@@ -205,6 +205,7 @@ def test_lags_of_a_section():
     assert fit.fda.cross_validate(xr.merge([y, x]), folds=2).r2 > 0.99
 
 
+@pytest.mark.filterwarnings("ignore:Degrees of freedom <= 0")  # Older xarray's variance over land.
 def test_concurrent_ridge_fits_each_point(data):
     rng = np.random.default_rng(3)
     data = western(data).assign(rain=lambda d: d.sst * d.pattern + rng.normal(size=d.sst.shape))

@@ -82,11 +82,7 @@ def unit_attrs(units: str | None) -> dict[str, str]:
 
 def dequantified(variable: xr.Variable) -> xr.Variable:
     """With pint's unit as text in the attrs; the variable itself if it has none."""
-    if isinstance(variable, xr.IndexVariable):
-        quantity = None
-    else:  # An empty slice shows the array's type without reading a file.
-        quantity = variable[(slice(0),) * variable.ndim].data
-    if hasattr(quantity, "magnitude"):
+    if hasattr(variable._data, "magnitude"):  # The public `data` would read a file whole.
         units, variable = variable.data.units, variable.copy(False, variable.data.magnitude)
     elif hasattr(units := variable.attrs.get("units"), "dimensionality"):
         variable = variable.copy(deep=False)

@@ -8,7 +8,13 @@ import numpy as np
 
 from xfda.kernels import Gaussian, Kernel, Linear
 from xfda.numerics.arrays import ratio, slices
-from xfda.numerics.bases.curves import CurveBasis, FunctionSums, curve_basis, value_scaling
+from xfda.numerics.bases.curves import (
+    CurveBasis,
+    FunctionSums,
+    curve_basis,
+    has_value_scale,
+    value_scaling,
+)
 from xfda.numerics.bases.maps import MapDomain, Patches
 from xfda.numerics.blocks import Array, Totals
 from xfda.numerics.engine.priors import TensorPrior
@@ -109,7 +115,9 @@ class Functional(CurveTerm):
         return sign + (f"β·{self.name}" if isinstance(self.kernel, Linear) else f"F({self.name})")
 
     def covering(self, value_range: float) -> "Functional":
-        """With a basis for values that span this range."""
+        """With a basis for values that span this range, if its kernel needs one."""
+        if not has_value_scale(self.kernel):
+            return self
         domain, lag = self.rule.domain, self.first_lag
         basis = curve_basis(
             self.kernel, domain, self.name, self.centred, value_range, first_lag=lag
