@@ -39,7 +39,7 @@ def as_read(array):
 
 @pytest.mark.parametrize("kind", STORED)
 def test_values_are_missing_where_netcdf4_masks_them(kind, tmp_path):
-    if kind == "unsigned" and netCDF4.__version__.startswith(("1.6", "1.7.1")):
+    if kind == "unsigned" and netCDF4.__version__.startswith(("1.6", "1.7.1", "1.7.2")):
         pytest.skip("this netCDF4 cannot read unsigned bytes under NumPy 2")
     path = written(tmp_path / "x.nc", *STORED[kind])
     with netCDF4.Dataset(path) as file:
