@@ -36,6 +36,7 @@ def test_a_lone_lazy_fit_has_the_eager_one_s_values():
 
 
 @pytest.mark.skipif(not hasattr(da, "array_expr_enabled"), reason="this dask has no expressions")
+@pytest.mark.slow
 def test_under_array_expressions():
     environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
     command = [sys.executable, "-m", "tests.chunked.test_expressions"]

@@ -84,6 +84,7 @@ def test_a_binomial_fit_reads_the_data_at_most_ten_times():
 
 
 @pytest.mark.parametrize("model", LEAST_SQUARES)
+@pytest.mark.slow
 def test_small_cells_are_read_once_and_not_at_all_if_lazy(model, tmp_path):
     data = curves(30, 9, cells=4)
     lazy, reads = counted(data, sample=1)
@@ -105,6 +106,7 @@ def test_gram_factors_each_chunk_once(tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("chunks", [None, {"sample": 7}, {"t": 2, "lat": 2}])
+@pytest.mark.slow
 def test_tasks_and_blocks_change_nothing(model, chunks, request):
     data = curves(300, 11, cells=3)
     data["x"][1] = np.nan
@@ -141,6 +143,7 @@ def test_a_file_for_each_time_step_goes_through_disk(model, small_tasks, monkeyp
 
 
 @pytest.mark.parametrize("model", [additive, concurrent])
+@pytest.mark.slow
 def test_a_plain_file_is_read_in_slices(model, monkeypatch, tmp_path):
     data = curves(30_000, 100)[["x", "u", "y", "z"]]
     data.transpose().to_netcdf(tmp_path / "data.nc")

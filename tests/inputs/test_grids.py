@@ -29,6 +29,7 @@ GRIDS = {
 
 @pytest.mark.parametrize("model", [additive, concurrent])
 @pytest.mark.parametrize("grid", GRIDS)
+@pytest.mark.slow
 def test_every_kind_of_even_grid_gives_the_same_saved_fit(model, grid, tmp_path):
     plain = curves()
     data = plain.drop_vars("t") if grid == "none" else plain.assign_coords(t=GRIDS[grid])

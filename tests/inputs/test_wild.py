@@ -200,6 +200,7 @@ HONEST = {
 
 @pytest.mark.parametrize("kind", HONEST)
 @pytest.mark.parametrize("points", [1, 6])
+@pytest.mark.slow
 def test_honest_data_is_untouched(kind, points):
     values = HONEST[kind](np.random.default_rng(0), (40, 300, points)) * np.ones(6)
     curves = xr.DataArray(values, dims=["cell", "sample", "t"], name="x")

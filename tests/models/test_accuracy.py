@@ -19,6 +19,7 @@ def test_default_is_as_accurate_as_refunds_best_on_real_data(shared_data):
 
 
 @pytest.mark.parametrize(("table", "case"), [(1, 1), (1, 3), (2, 1), (2, 4)])
+@pytest.mark.slow
 def test_default_halves_the_additive_papers_prediction_error(table, case):
     setting = table, case, 0.5, 100
     found = additive_paper.rerun(

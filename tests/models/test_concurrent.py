@@ -357,6 +357,7 @@ def test_the_sum_over_many_samples_matches_the_dense_sandwich(intercept, monkeyp
         np.testing.assert_allclose(fit[name], general[name], 1e-8, 1e-12)
 
 
+@pytest.mark.slow
 def test_the_tables_of_accuracy_are_whole(capsys):
     studies.main(quick=True)
     printed = capsys.readouterr().out

@@ -111,6 +111,7 @@ def test_many_columns_leave_each_variance_as_the_formula_has_it(cluster):
     # Bartlett's weights miss a part of the correlation, which costs about a point of coverage.
     [("600 places", "Conley, 600 km", "by place", 0.01), ("25 × 25", "two-way", "one-way", 0.0)],
 )
+@pytest.mark.slow
 def test_intervals_cover_and_bands_keep_their_level_where_one_way_clusters_fail(
     design, errors, rival, slack
 ):

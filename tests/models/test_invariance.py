@@ -33,6 +33,7 @@ scales = st.sampled_from([1e-6, 1 / 24, 1.8, -1, 1e5])
     scales,
     st.sampled_from([0, 273.15, 1e8]),
 )
+@pytest.mark.slow
 def test_units_and_offsets_do_not_matter(model, seed, n, name, scale, offset):
     assume(name != "response" or model in LEAST_SQUARES or (model is quantile and scale > 0))
     data = curves(n, 17, seed=seed)
@@ -44,6 +45,7 @@ def test_units_and_offsets_do_not_matter(model, seed, n, name, scale, offset):
 
 
 @given(seeds, sizes, st.permutations(range(11)))
+@pytest.mark.slow
 def test_the_order_of_the_grid_the_samples_and_the_dims_does_not_matter(model, seed, n, order):
     data = curves(n, 11, seed=seed)
     expected = model(data).fda.predict(data)
@@ -55,6 +57,7 @@ def test_the_order_of_the_grid_the_samples_and_the_dims_does_not_matter(model, s
 
 
 @given(seeds, sizes, st.lists(st.floats(0, 1), max_size=5), st.integers(4, 11))
+@pytest.mark.slow
 def test_chunks_do_not_matter(model, seed, n, cuts, t_chunk):
     data = curves(n, 11, seed=seed)
     chunks = tuple(np.diff([0, *sorted(int(n * cut) for cut in cuts), n]).tolist())

@@ -67,6 +67,7 @@ def test_nonlinear_cases_are_found(case):
         ("Brownian errors", {"gls": True, "smooth": True}),
     ],
 )
+@pytest.mark.slow
 def test_concurrent_intervals_and_bands_cover(name, model):
     data, options = calibration.concurrent_scenario(name, 400, 100, np.random.default_rng(0))
     data = data.isel(t=slice(3, None, 4))

@@ -70,6 +70,7 @@ UNLIKE = {
 
 
 @pytest.mark.parametrize("difference", UNLIKE)
+@pytest.mark.slow
 def test_fits_of_different_models_are_refused_however_combined(difference, tmp_path):
     fits = UNLIKE[difference]()
     with from_files(fits, tmp_path, **NESTED) as opened:
@@ -125,6 +126,7 @@ def test_masked_cells_are_as_cells_without_data(model):
         lambda d: linear(d, covariates=Random("county")),
     ],
 )
+@pytest.mark.slow
 def test_unequal_groups_combine_and_each_gives_what_it_gave(model, tmp_path):
     state = np.repeat(["a", "b", "c"], [20, 31, 20])
     data = curves(71, 7).assign_coords(state=("sample", state))

@@ -251,6 +251,7 @@ def test_a_new_fixed_level_gets_nan_and_one_warning(name):
 
 @pytest.mark.parametrize("term", [Fixed, Random])
 @pytest.mark.parametrize("name", ["gaussian", "poisson"])
+@pytest.mark.slow
 def test_cells_equal_a_loop(term, name):
     cells = [panel(seed) for seed in range(3)]
     cells[1]["x"] *= np.nan

@@ -123,6 +123,7 @@ def test_the_slope_is_recovered_better_as_samples_grow(model):
 
 
 @pytest.mark.parametrize(("errors", "se"), [("independent", "model"), ("clustered", "robust")])
+@pytest.mark.slow
 def test_intervals_cover_although_errors_are_correlated_along_t(errors, se):
     found = study("surface", 150, 40, errors, se, bands=False, points=(25, 8))
     assert min(found.slope, found.coef, found.mean, found.observation) > 0.88
