@@ -18,7 +18,7 @@ from xfda.inputs.units import check_units
 from xfda.inputs.variables import Variable
 from xfda.kernels import Linear
 from xfda.models.additive import Additive
-from xfda.models.effects import Values, by_effect, ticks_of
+from xfda.models.effects import Values, answer_names, by_effect, ticks_of
 from xfda.numerics.additive.cumulative import Held, nearest_shares
 from xfda.numerics.blocks import Array
 from xfda.results.labels import Entry, described
@@ -26,12 +26,6 @@ from xfda.results.labels import Entry, described
 Reference = float | str | xr.DataArray
 Window = slice | tuple[Any, Any] | Mapping[Any, slice | tuple[Any, Any]]
 
-_OUTPUTS = {
-    "cumulative": ("estimate", ""),
-    "cumulative_se": ("error", "standard error of the "),
-    "lower": ("lower", "lower limit of the "),
-    "upper": ("upper", "upper limit of the "),
-}
 _REFERENCES = {
     "reference": "reference value",
     "reference_lower": "lower limit of the value at the minimum",
@@ -61,7 +55,8 @@ def cumulative_of(
     whole = bool(inside.all() or variable.series)
 
     shape = fit.cells.size, len(design.effects(number))
-    arrays = {name: np.full((*shape, len(numbers)), np.nan) for name in _OUTPUTS}
+    outputs = answer_names("cumulative", f"cumulative effect of {term.name}")
+    arrays = {name: np.full((*shape, len(numbers)), np.nan) for name, _ in outputs.values()}
     references, shares = np.full((3, *shape), np.nan), np.full((shape[0], len(numbers)), np.nan)
     for cell, own in model.fitted_cells(record):
         shares[cell] = nearest_shares(own.states[number], numbers)
@@ -72,11 +67,10 @@ def cumulative_of(
             else:
                 references[0, cell, i] = held.mean() if given is None else given[cell]
             found = held.against(numbers, references[0, cell, i], confidence)
-            for name, (key, _) in _OUTPUTS.items():
+            for key, (name, _) in outputs.items():
                 arrays[name][cell, i] = found[key][0]
 
-    what = f"cumulative effect of {term.name}"
-    entries = {k: Entry(("value",), v + what, model.link_units) for k, (_, v) in _OUTPUTS.items()}
+    entries = {name: Entry(("value",), text, model.link_units) for name, text in outputs.values()}
     names = list(_REFERENCES)[: 3 if searched else 1]
     entries |= {name: Entry((), _REFERENCES[name], variable.units) for name in names}
     result = by_effect(model, number, entries, arrays | dict(zip(names, references, strict=False)))

@@ -150,6 +150,16 @@ def evaluated(
     )
 
 
+def answer_names(name: str, what: str) -> dict[str, tuple[str, str]]:
+    """For each array of `Linearised.limits`, its variable's name and long name."""
+    return {
+        "estimate": (name, what),
+        "error": (f"{name}_se", f"standard error of the {what}"),
+        "lower": ("lower", f"lower limit of the {what}"),
+        "upper": ("upper", f"upper limit of the {what}"),
+    }
+
+
 def by_effect(
     model: Regression, number: int, entries: Mapping[str, Entry], arrays: Arrays
 ) -> xr.Dataset:

@@ -9,9 +9,10 @@ import xarray as xr
 from xfda.inputs.arrays import Named
 from xfda.inputs.new_data import NewData, find_variables
 from xfda.inputs.variables import MISSING, UNSEEN, Variable
+from xfda.models.effects import answer_names
 from xfda.models.regression import Regression
 from xfda.numerics.blocks import Array
-from xfda.numerics.inference.bands import t_quantile
+from xfda.numerics.inference.linear_functions import Linearised
 from xfda.numerics.inference.surfaces import Interval
 from xfda.numerics.terms.grouped import GroupTerm
 from xfda.results.labels import Entry, along
@@ -39,22 +40,21 @@ def level_effects(
         variance[:, base == rows] = 0
     for cell, own in model.fitted_cells(record):
         variance[cell] += model.variance_of_rows(model.model, own, loadings[cell, None])[0]
-    error = np.sqrt(variance) + 0 * estimate
-    arrays = {"effect": estimate, "effect_se": error}
-    if interval is not None:
-        # Šidák's inequality holds whatever the correlations.
-        confidence = interval.confidence ** (1 / len(rows) if interval.simultaneous else 1)
-        df = record.residual_df
-        half = error * t_quantile(confidence, df).reshape(len(df), 1, *[-1] * (error.ndim - 2))
-        arrays |= {"lower": estimate - half, "upper": estimate + half}
+    asked = interval or Interval(0.95, False)
+    # Šidák's inequality holds whatever the correlations.
+    confidence = asked.confidence ** (1 / len(rows) if asked.simultaneous else 1)
+    limits = Linearised(estimate, estimate, loadings).limits(
+        variance, record.residual_df, confidence
+    )
+    names = answer_names("effect", f"effect of {term.name}")
+    names = names if interval else {key: names[key] for key in ("estimate", "error")}
+    arrays = {name: limits[key] for key, (name, _) in names.items()}
 
     sloped = [term.width] * bool(term.slopes)
     axes = (term.name, *[COEFFICIENT] * len(sloped), *along(model.response.grid))
-    names = {"effect": "", "effect_se": "standard error of the "}
-    names |= {side: f"{side} limit of the " for side in ("lower", "upper")}
     units = None if sloped else model.link_units
     found = fit.label(
-        {key: Entry(axes, f"{names[key]}effect of {term.name}", units) for key in arrays},
+        {name: Entry(axes, text, units) for name, text in names.values()},
         {k: v.reshape(len(v), term.n_levels, *sloped, *v.shape[2:]) for k, v in arrays.items()},
     )
     keys = np.arange(term.n_levels) if term.combinations is None else term.combinations

@@ -13,7 +13,7 @@ from xfda.inputs.new_data import NewData, find_variables
 from xfda.models.additive import Additive
 from xfda.models.contrasts import Question, contrast_of
 from xfda.models.cumulative import Reference, Window, check_held, check_reference, cumulative_of
-from xfda.models.effects import Values
+from xfda.models.effects import Values, answer_names
 from xfda.models.methods import regression_of, warn_of_unknown_levels
 from xfda.results.labels import described
 from xfda.results.parts import by_parts
@@ -256,8 +256,7 @@ def _bounds(values: Range | None, reference: xr.DataArray) -> list[xr.DataArray]
 
 
 def _named(found: xr.Dataset, name: str, what: str, units: str | None) -> xr.Dataset:
-    found = found.rename(estimate=name, error=f"{name}_se")
-    kinds = "", "standard error of the ", "lower limit of the ", "upper limit of the "
-    for key, kind in zip((name, f"{name}_se", "lower", "upper"), kinds, strict=True):
-        found[key].attrs = described(kind + what, units)
-    return found
+    names = answer_names(name, what)
+    for key, (_, long_name) in names.items():
+        found[key].attrs = described(long_name, units)
+    return found.rename({key: own for key, (own, _) in names.items()})
